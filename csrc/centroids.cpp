@@ -1,0 +1,83 @@
+#include "centroids.h"
+
+#include <algorithm>
+#include <memory>
+#include <tuple>
+
+#include "parallel.h"
+
+namespace cvlearnedkp {
+namespace {
+
+constexpr int kBandRows = 64;
+
+struct Band {
+  int level, begin, end;
+  std::vector<Peak> peaks;
+};
+
+struct Better {
+  bool operator()(const Peak& a, const Peak& b) const {
+    return std::tie(b.score, a.level, a.y, a.x) < std::tie(a.score, b.level, b.y, b.x);
+  }
+};
+
+std::vector<Peak> find_peaks(const std::vector<ScoreMap>& levels, float threshold, int threads) {
+  std::vector<Band> bands;
+  for (int level = 0; level < static_cast<int>(levels.size()); ++level) {
+    const int end = levels[level].height - kPeakBorder;
+    for (int y = kPeakBorder; y < end; y += kBandRows) {
+      bands.push_back({level, y, std::min(y + kBandRows, end), {}});
+    }
+  }
+  with_isa([&](auto isa) {
+    using Rows = PeakRows<isa()>;
+    parallel_for(bands.size(), 1, threads, [&](int64_t index, int64_t) {
+      Band& band = bands[index];
+      const ScoreMap& map = levels[band.level];
+      std::vector<float> scratch(Rows::kScratchRows * (map.width + Rows::kPadding));
+      // No two peaks share a 3x3 square.
+      const int most = divide_up(band.end - band.begin, 3) * divide_up(map.width, 3);
+      const std::unique_ptr<Peak[]> found(new Peak[most]);
+      const int count =
+          Rows::scan(map, band.level, threshold, band.begin, band.end, scratch.data(), &found[0]);
+      band.peaks.assign(found.get(), found.get() + count);
+    });
+  });
+  std::vector<Peak> peaks;
+  for (const Band& band : bands) peaks.insert(peaks.end(), band.peaks.begin(), band.peaks.end());
+  return peaks;
+}
+
+}  // namespace
+
+std::vector<Keypoint> find_centroids(const std::vector<ScoreMap>& levels, float threshold,
+                                     int64_t budget, Plane<const uint8_t> mask, int threads) {
+  std::vector<Peak> peaks = find_peaks(levels, threshold, threads);
+  const int64_t total = peaks.size();
+  budget = std::min(budget, total);
+
+  // A centroid costs more than a peak, so take the best in growing batches until the mask has
+  // passed enough. Without a mask, the first batch is the answer.
+  std::vector<Keypoint> kept, batch;
+  for (int64_t done = 0; done < total && static_cast<int64_t>(kept.size()) < budget;) {
+    batch.resize(std::min(std::max(budget, done), total - done));
+    const auto first = peaks.begin() + done, last = first + batch.size();
+    std::nth_element(first, last, peaks.end(), Better());
+    std::sort(first, last, Better());
+    parallel_for(batch.size(), 256, threads, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        const Peak& peak = first[i];
+        batch[i] = {centroid(levels[peak.level], peak.x, peak.y, levels[0].width, levels[0].height),
+                    peak.score, peak.level};
+      }
+    });
+    std::copy_if(batch.begin(), batch.end(), std::back_inserter(kept),
+                 [&](const Keypoint& keypoint) { return mask_allows(mask, keypoint.point); });
+    done += batch.size();
+  }
+  kept.resize(std::min<int64_t>(kept.size(), budget));
+  return kept;
+}
+
+}  // namespace cvlearnedkp

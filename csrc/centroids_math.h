@@ -1,0 +1,88 @@
+// The arithmetic of one peak. Its specification is training/reference.py.
+#pragma once
+
+#include <cmath>
+
+#include "plane.h"
+
+namespace cvlearnedkp {
+
+constexpr int kPeakRadius = 2;
+constexpr int kPeakBorder = 4;  // No peak lies nearer to an edge.
+constexpr int kScoreCell = 4;
+
+struct Point {
+  float x, y;
+};
+
+// One level's scores as the network writes them: 4x4 cells in reading order, 16 floats each.
+struct ScoreMap {
+  const float* cells;
+  int cells_across;
+  int width, height;  // In pixels, without padding.
+
+  CVLEARNEDKP_INLINE const float* at(unsigned x, unsigned y) const {
+    const int64_t cell = static_cast<int64_t>(y / kScoreCell) * cells_across + x / kScoreCell;
+    return cells + (cell * kScoreCell + y % kScoreCell) * kScoreCell + x % kScoreCell;
+  }
+};
+
+// Whether score(0, 0) is the maximum of its window. Of equals, the first in reading order is.
+template <class Score>
+CVLEARNEDKP_INLINE bool is_peak(const Score& score) {
+  const float centre = score(0, 0);
+  bool highest = true;
+  for (int dy = -kPeakRadius; dy <= kPeakRadius; ++dy) {
+    for (int dx = -kPeakRadius; dx <= kPeakRadius; ++dx) {
+      const bool earlier = dy < 0 || (dy == 0 && dx < 0);
+      highest &= earlier ? centre > score(dx, dy) : centre >= score(dx, dy);
+    }
+  }
+  return highest;
+}
+
+// The softmax centroid of the window around a peak, in pixels of an image of the given size.
+CVLEARNEDKP_INLINE Point centroid(const ScoreMap& map, int x, int y, int width, int height) {
+  const float peak = *map.at(x, y);
+  float total = 0, across = 0, down = 0;
+  for (int dy = -kPeakRadius; dy <= kPeakRadius; ++dy) {
+    for (int dx = -kPeakRadius; dx <= kPeakRadius; ++dx) {
+      const float score = *map.at(x + dx, y + dy);
+      const float weight = score == peak ? 1 : expf(score - peak);  // Right for infinity too.
+      total += weight;
+      across += weight * dx;
+      down += weight * dy;
+    }
+  }
+  return {(x + 0.5f + across / total) * (static_cast<float>(width) / map.width) - 0.5f,
+          (y + 0.5f + down / total) * (static_cast<float>(height) / map.height) - 0.5f};
+}
+
+// OpenCV's rule: the mask is read at the nearest pixel. An absent mask allows everything.
+CVLEARNEDKP_INLINE bool mask_allows(Plane<const uint8_t> mask, Point point) {
+  if (!mask.data) return true;
+  const int x = clamped<float>(point.x + 0.5f, 0, mask.columns - 1);
+  const int y = clamped<float>(point.y + 0.5f, 0, mask.rows - 1);
+  return mask.row(y)[x] != 0;
+}
+
+// The softmax mean of the five bins around the best of a circular histogram, in [0, 360) degrees.
+CVLEARNEDKP_INLINE float histogram_degrees(const float* logits, int bins) {
+  int best = 0;
+  float peak = logits[0];
+  for (int bin = 1; bin < bins; ++bin) {
+    best = logits[bin] > peak ? bin : best;
+    peak = larger(logits[bin], peak);
+  }
+  float total = 0, shift = 0;
+  for (int step = -2; step <= 2; ++step) {
+    const float weight = expf(logits[(best + step + bins) % bins] - peak);
+    total += weight;
+    shift += weight * step;
+  }
+  const float degrees = (best + shift / total) * (360.0f / bins);
+  const float wrapped = degrees < 0 ? degrees + 360 : degrees;
+  return wrapped < 360 ? wrapped : 0;
+}
+
+}  // namespace cvlearnedkp
