@@ -1,0 +1,30 @@
+"""Learned local features: match photos, stitch panoramas and prepare reconstructions."""
+
+import argparse
+import sys
+
+from . import __version__
+from .commands import colmap, extract, info, match, stitch
+from .errors import InputError
+
+COMMANDS = {"match": match, "stitch": stitch, "extract": extract, "colmap": colmap, "info": info}
+
+
+def main(argv: list[str] | None = None) -> int:
+    """Exit status: 0 on success, 1 if the images do not match or stitch, 2 on any error."""
+    parser = argparse.ArgumentParser("cvlearnedkp", description=__doc__)
+    parser.add_argument("--version", action="version", version=f"cvlearnedkp {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, module in COMMANDS.items():
+        module.add_arguments(
+            commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        )
+    arguments = parser.parse_args(argv)
+    try:
+        return COMMANDS[arguments.command].run(arguments)
+    except (InputError, ImportError, OSError, MemoryError) as error:
+        print(f"cvlearnedkp: error: {str(error) or 'out of memory'}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("cvlearnedkp: interrupted", file=sys.stderr)
+        return 130

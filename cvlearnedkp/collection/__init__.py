@@ -1,0 +1,1 @@
+"""Features and matches of a whole folder, written for other tools."""

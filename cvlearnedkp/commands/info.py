@@ -1,0 +1,32 @@
+"""Print the versions, the vector instructions in use and the shipped models."""
+
+import argparse
+import platform
+
+import cv2
+import numpy as np
+
+from .. import __version__, _kernels
+from ..model_file import load_model, shipped_models
+from ..onnx_graph import RUNTIME_VERSION
+from ..threads import thread_count
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """It takes none."""
+
+
+def run(arguments: argparse.Namespace) -> int:
+    facts = {
+        "cvlearnedkp": __version__,
+        "Python": platform.python_version(),
+        "OpenCV": cv2.__version__,
+        "NumPy": np.__version__,
+        "ONNX Runtime": RUNTIME_VERSION,
+        "Instructions": _kernels.current_isa(),
+        "Threads": thread_count(),
+        "Models": ", ".join(f"{name} ({load_model(name).identity})" for name in shipped_models()),
+    }
+    for name, value in facts.items():
+        print(f"{name:14}{value}")
+    return 0

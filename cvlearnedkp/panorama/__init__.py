@@ -1,0 +1,1 @@
+"""Stitching: links between frames, then cameras, then the picture."""

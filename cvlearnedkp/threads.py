@@ -1,0 +1,45 @@
+"""How many threads the CPU path uses, and how work is spread over them."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from typing import TypeVar
+
+import cv2
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+MOST_THREADS = 16  # The stages are too short to feed more.
+
+
+def thread_count() -> int:
+    """What `cv2.setNumThreads` asked for, within the CPUs that OpenCV finds usable."""
+    return max(1, min(cv2.getNumThreads(), cv2.getNumberOfCPUs(), MOST_THREADS))
+
+
+def map_in_order(
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    executor: Executor | None = None,
+    ahead: int = 0,
+) -> Iterator[Result]:
+    """`map` on an executor, by default on threads, with at most `ahead` results outstanding.
+
+    `Executor.map` would take every item at once and hold every result until it is read.
+    """
+    if executor is None:
+        with ThreadPoolExecutor(thread_count()) as threads:
+            yield from map_in_order(function, items, threads, ahead)
+        return
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            pending.append(executor.submit(function, item))
+            if len(pending) > (ahead or 2 * thread_count()):
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
