@@ -1,0 +1,1 @@
+"""Recipes that train cvlearnedkp's models. Run them from a checkout."""

@@ -1,0 +1,120 @@
+"""The training loop: seeded steps, progress and resumable checkpoints."""
+
+import pickle
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch.utils.data import DataLoader, Dataset
+from tqdm import tqdm
+
+from cvlearnedkp.errors import InputError
+from cvlearnedkp.files import replacing
+
+from .optimizer import Optimizer
+from .pairs import View, random_pair
+from .recipe import FeatureRecipe
+
+CHECKPOINT_FORMAT = 1
+CHECKPOINT_STEPS = 500
+WARM_UP_STEPS = 100
+
+
+@dataclass(frozen=True)
+class Schedule:
+    steps: int
+    pairs: int  # In each step.
+    rate: float
+    seed: int
+
+    def rate_at(self, step: int) -> float:
+        return self.rate * min((step + 1) / WARM_UP_STEPS, 1, (1 - step / self.steps) / 0.8)
+
+
+class _Batches(Dataset[list[tuple[View, View]]]):
+    """A step's pairs depend on its number alone, so a resumed run repeats an unbroken one."""
+
+    def __init__(self, photos: list[Path], schedule: Schedule) -> None:
+        self._photos, self._schedule = photos, schedule
+
+    def __getitem__(self, step: int) -> list[tuple[View, View]]:
+        rng = np.random.default_rng([self._schedule.seed, step, 0])
+        return [random_pair(rng, self._photos) for _ in range(self._schedule.pairs)]
+
+
+def train(
+    recipe: FeatureRecipe,
+    photos: list[Path],
+    schedule: Schedule,
+    checkpoint: Path,
+    workers: int = 0,
+) -> float:
+    """Train to the end of the schedule, from `checkpoint` if it exists. Returns the seconds."""
+    optimizer = Optimizer(recipe)
+    settings = {**vars(schedule), "photos": [photo.name for photo in photos]}
+    done, earlier = (
+        _resume(checkpoint, settings, recipe, optimizer) if checkpoint.exists() else (0, 0)
+    )
+    steps = range(done, schedule.steps)
+    batches = DataLoader(_Batches(photos, schedule), None, sampler=steps, num_workers=workers)
+    started, recent = time.monotonic() - earlier, []
+    progress = tqdm(steps, "training", schedule.steps, initial=done, unit="step", disable=None)
+    for step, pairs in zip(progress, batches, strict=True):
+        # Batches are small, so the last steps adapt to the fixed statistics that users will get.
+        recipe.train(step < 0.9 * schedule.steps)
+        rng = np.random.default_rng([schedule.seed, step, 1])
+        loss, parts = recipe(rng, pairs, step / schedule.steps)
+        loss.backward()
+        optimizer.step(schedule.rate_at(step))
+        recipe.constrain()
+        recent.append({name: part.item() for name, part in parts.items()})
+        if (step + 1) % CHECKPOINT_STEPS == 0 or step + 1 == schedule.steps:
+            state = {
+                "format": CHECKPOINT_FORMAT,
+                "settings": settings,
+                "step": step + 1,
+                "seconds": time.monotonic() - started,
+                "recipe": recipe.state_dict(),
+                "optimizer": optimizer.state_dict(),
+            }
+            with replacing(checkpoint) as draft:
+                torch.save(state, draft)
+            tqdm.write(f"step {step + 1}/{schedule.steps}: {summary(recent)}")
+            recent = []
+    return time.monotonic() - started
+
+
+def _resume(
+    path: Path, settings: dict[str, object], recipe: FeatureRecipe, optimizer: Optimizer
+) -> tuple[int, float]:
+    try:
+        state = torch.load(path, map_location="cpu", weights_only=True)
+        if state["format"] > CHECKPOINT_FORMAT:
+            raise InputError(f"{path} has checkpoint format {state['format']}; update the checkout")
+        changed = [name for name, value in settings.items() if state["settings"][name] != value]
+    except (RuntimeError, OSError, EOFError, pickle.UnpicklingError, KeyError) as error:
+        raise InputError(f"{path} is damaged or is not a checkpoint: {error}") from error
+    if changed:
+        raise InputError(
+            f"{path} belongs to a run with other {' and '.join(changed)}; "
+            "repeat its arguments to resume it, or choose another --output"
+        )
+    recipe.load_state_dict(state["recipe"])
+    optimizer.load_state_dict(state["optimizer"])
+    print(f"resuming from step {state['step']}")
+    return state["step"], state["seconds"]
+
+
+@torch.no_grad()
+def validate(recipe: FeatureRecipe, photos: list[Path], steps: int) -> str:
+    """The losses on fixed pairs from photos that training has not seen."""
+    recipe.eval()
+    rng, batches = np.random.default_rng(0), _Batches(photos, Schedule(steps, 2, 0, 0))
+    parts = [recipe(rng, batches[step], 1)[1] for step in range(steps)]
+    return summary([{name: part.item() for name, part in each.items()} for each in parts])
+
+
+def summary(steps: list[dict[str, float]]) -> str:
+    return ", ".join(f"{name} {np.mean([step[name] for step in steps]):.3f}" for name in steps[0])

@@ -1,0 +1,54 @@
+"""Pairs of views of one photo, with exact correspondences and the teacher's labels."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from . import lighting
+from .photos import Photo, load_photo
+from .warps import CROP, Array, Warp, look_up, random_warps
+
+LABELS_PER_VIEW = 160
+
+
+@dataclass(frozen=True)
+class View:
+    image: Array  # Grey, uint8.
+    warp: Warp
+    clear: Array  # 1 where nothing hides the photo, else 0.
+    label_xy: Array  # The teacher's keypoints, padded to LABELS_PER_VIEW.
+    label_angle: Array
+    labels: Array  # The teacher's descriptors; zero rows are padding.
+
+
+def random_pair(rng: np.random.Generator, photos: list[Path]) -> tuple[View, View]:
+    photo = load_photo(photos[rng.integers(len(photos))])
+    first, second = random_warps(rng, *photo.image.shape[:2])
+    return _render(rng, photo, first, occlude=False), _render(rng, photo, second, occlude=True)
+
+
+def _render(rng: np.random.Generator, photo: Photo, warp: Warp, occlude: bool) -> View:
+    strength = rng.random()
+    grey = lighting.random_grey(rng, photo.image, strength)
+    # Rendering at twice the size keeps foreshortened texture from aliasing.
+    places = cv2.resize(warp.dense(), (2 * CROP, 2 * CROP))
+    large = cv2.remap(grey, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
+    view = cv2.resize(large, (CROP, CROP), interpolation=cv2.INTER_AREA)
+
+    clear = np.ones((CROP, CROP), np.uint8)
+    if occlude and rng.random() < 0.3:
+        corners = rng.uniform(0, CROP, 2) + rng.normal(0, 45, (5, 2))
+        cv2.fillConvexPoly(clear, cv2.convexHull(corners.astype(np.int32)), (0,))
+        view = np.where(clear, view, view[::-1] * (rng.random() < 0.7))
+    image = lighting.photograph(rng, lighting.relight(rng, view, strength), strength)
+
+    label_xy = np.full((LABELS_PER_VIEW, 2), CROP / 2, np.float32)
+    labels = np.zeros((LABELS_PER_VIEW, photo.descriptors.shape[1]), np.float32)
+    if len(photo.xy):
+        xy, seen = warp.to_view(photo.xy, margin=8)
+        chosen = rng.permutation(np.flatnonzero(seen & (look_up(clear, xy) > 0)))[:LABELS_PER_VIEW]
+        label_xy[: len(chosen)] = xy[chosen]
+        labels[: len(chosen)] = photo.descriptors[chosen]
+    return View(image, warp, clear, label_xy, warp.upright_angle(label_xy), labels)

@@ -1,0 +1,100 @@
+"""Random geometry: how the pixels of a square view lie on a photo."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+CROP = 256
+_PIXELS = np.stack(np.meshgrid(*[np.arange(CROP, dtype=np.float32)] * 2), -1)
+_MIDDLE = (CROP - 1) / 2
+
+
+def smooth_noise(
+    rng: np.random.Generator, cells: int | np.integer[Any], channels: int = 1
+) -> Array:
+    """A view-sized random field of about unit spread that varies `cells` times across."""
+    coarse = rng.standard_normal((cells, cells, channels), np.float32)
+    return cv2.resize(coarse, (CROP, CROP), interpolation=cv2.INTER_CUBIC)
+
+
+def _project(homography: Array, xy: Array) -> Array:
+    return cv2.perspectiveTransform(xy.reshape(1, -1, 2), homography).reshape(xy.shape)
+
+
+def look_up(field: Array, xy: Array) -> Array:
+    """The values of a view-sized field at (N, 2) points."""
+    return cv2.remap(field, xy[None], None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)[0]
+
+
+@dataclass(frozen=True)
+class Warp:
+    """View pixel p shows the photo at homography(p + displacement[p])."""
+
+    homography: Array
+    displacement: Array
+
+    def dense(self) -> Array:
+        return _project(self.homography, _PIXELS + self.displacement)
+
+    def onto(self, other: "Warp") -> "Warp":
+        """This warp with another view, which has no displacement, in the photo's place."""
+        return Warp(np.linalg.inv(other.homography) @ self.homography, self.displacement)
+
+    def to_photo(self, xy: Array) -> Array:
+        return _project(self.homography, xy + look_up(self.displacement, xy))
+
+    def to_view(self, photo_xy: Array, margin: float = 4) -> tuple[Array, Array]:
+        """Where photo points appear, and which of them do."""
+        target = xy = _project(np.linalg.inv(self.homography), photo_xy)
+        for _ in range(5):
+            xy = target - look_up(self.displacement, xy)
+        # The iteration settles everywhere but on points that parallax hides.
+        settled = np.abs(xy + look_up(self.displacement, xy) - target).max(1) < 0.2
+        return xy, settled & (np.abs(xy - _MIDDLE).max(1) < _MIDDLE - margin)
+
+    def upright_angle(self, xy: Array) -> Array:
+        """The angle, at points of the view, of the rotation nearest to the photo's frame."""
+        across, down = (
+            _project(self.homography, xy + step) - _project(self.homography, xy - step)
+            for step in np.eye(2, dtype=np.float32)
+        )
+        return np.arctan2(down[:, 0] - across[:, 1], across[:, 0] + down[:, 1])
+
+
+def _rotation(angle: float) -> Array:
+    return np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+
+
+def _homography(rng: np.random.Generator, centre: Array, zoom: float, tilt: float) -> Array:
+    stretch = np.diag([tilt**0.7, tilt**-0.3]) / zoom
+    first, second = rng.uniform(0, 2 * np.pi, 2)
+    centred = np.eye(3)
+    centred[:2, :2] = _rotation(first) @ stretch @ _rotation(second)
+    centred[2, :2] = rng.uniform(-1, 1, 2) * 1e-3 * min(tilt - 0.8, 1)
+    before, after = np.eye(3), np.eye(3)
+    before[:2, 2], after[:2, 2] = -_MIDDLE, centre
+    return np.asarray(after @ centred @ before)
+
+
+def random_warps(rng: np.random.Generator, height: int, width: int) -> tuple[Warp, Warp]:
+    """Two views of one part of a photo: a mild one, and one with tilt, relief and parallax."""
+    size = np.array([width, height])
+    centre = size / 2 + rng.uniform(-1, 1, 2) * np.maximum(size / 2 - 0.45 * CROP, 0)
+    zoom, ratio = np.exp(rng.uniform(-0.15, 0.1)), np.exp(rng.uniform(-0.28, 0.28))
+    mild = _homography(rng, centre, zoom / ratio**0.5, rng.uniform(1, 1.15))
+    tilt = 2.5 ** (rng.random() ** 1.7)
+    strong = _homography(rng, centre + rng.normal(0, 10, 2), zoom * ratio**0.5, tilt)
+
+    displacement = smooth_noise(rng, 4, 2) * rng.uniform(0, 4)
+    if rng.random() < 0.6:
+        # As with a moving camera, relief and nearer objects shift along one direction.
+        nearer = np.clip((smooth_noise(rng, rng.integers(3, 7)) - 0.4) * 40, 0, 1)
+        depth = nearer * rng.uniform(0, 14) + smooth_noise(rng, 9) * rng.uniform(0, 2.5)
+        direction = _rotation(rng.uniform(0, 2 * np.pi))[0].tolist()
+        displacement += cv2.merge([depth * direction[0], depth * direction[1]])
+    return Warp(mild, np.zeros_like(_PIXELS)), Warp(strong, displacement)
