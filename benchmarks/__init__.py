@@ -1,0 +1,1 @@
+"""Measurements of cvlearnedkp beside its rivals. Run them from a checkout."""

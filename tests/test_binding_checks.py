@@ -1,0 +1,102 @@
+"""No array of the wrong kind reaches a kernel."""
+
+import cv2
+import numpy as np
+import pytest
+
+from cvlearnedkp import _kernels
+
+PATTERN = _kernels.Pattern([(0, 0, 0, 0, 1, 0)], [4], [8], [0] * 4)
+
+
+def floats(*shape):
+    return np.ones(shape, np.float32)
+
+
+def ints(*values):
+    return np.array(values, np.int32)
+
+
+CALLS = {
+    "shrink": (lambda a, b: _kernels.shrink(a, b, 2), [floats(8, 8), floats(4, 4)]),
+    "normalize": (lambda a, b: _kernels.normalize_contrast(a, b, 2), [floats(4, 4), floats(8, 8)]),
+    "centroids": (
+        lambda a, m: _kernels.find_centroids([a], [(12, 12)], 0, 5, m, 2),
+        [floats(3, 3, 16), np.ones((12, 12), np.uint8)],
+    ),
+    "histogram": (_kernels.histogram_degrees, [floats(3, 8)]),
+    "gather": (
+        lambda m, *a: _kernels.gather_hypercolumns(PATTERN, [[m]], *a[:-1], a[-1:], 2),
+        [
+            floats(3, 3, 8),
+            ints(0, 0),
+            floats(2, 2),
+            floats(2),
+            floats(2),
+            floats(2, 2),
+            floats(2, 8),
+        ],
+    ),
+    "neighbours": (
+        lambda *pair: _kernels.find_neighbours([pair], [(0, 4)], 2, 9, 2),
+        [floats(2, 4), floats(3, 4), np.ones((2, 3), np.uint8)],
+    ),
+    "verify": (
+        lambda *a: _kernels.verify_matches(*a, 1),
+        [floats(2, 4), floats(2, 4), ints(0, 1), ints(1, 0)],
+    ),
+    "dmatches": (
+        lambda *a: _kernels.make_dmatches(cv2.DMatch, *a),
+        [ints(0, 1), ints(0, 1), ints(0, 0), floats(2)],
+    ),
+}
+DAMAGE = {
+    "dtype": lambda a: a.astype(np.float64),
+    "axes": lambda a: a[None],
+    "stride": lambda a: np.repeat(a, 2, -1)[..., ::2],
+    "length": lambda a: a[..., :1].copy(),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.parametrize("name", CALLS)
+def test_each_damaged_argument_is_refused(name, damage):
+    call, arrays = CALLS[name]
+    call(*arrays)
+    for index, array in enumerate(arrays):
+        if damage == "length" and (name, index) in [("shrink", 1), ("normalize", 0)]:
+            continue  # The smaller image may have any size.
+        with pytest.raises(ValueError):
+            call(*arrays[:index], DAMAGE[damage](array), *arrays[index + 1 :])
+
+
+@pytest.mark.parametrize(("name", "index"), [("gather", 1), ("verify", 2), ("verify", 3)])
+@pytest.mark.parametrize("value", [-1, 2])
+def test_indices_out_of_range_are_refused(name, index, value):
+    call, arrays = CALLS[name]
+    with pytest.raises(ValueError, match="does not exist"):
+        call(*arrays[:index], ints(0, value), *arrays[index + 1 :])
+
+
+def test_a_read_only_output_is_refused():
+    target = floats(4, 4)
+    target.flags.writeable = False
+    with pytest.raises(ValueError, match="writable"):
+        _kernels.shrink(floats(8, 8), target, 1)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ([(1, 0, 0, 0, 1, 0)], [4], [8], [0] * 4),
+        ([(0, 0, 0, 0, 2, 0)], [4], [8], [0] * 4),
+        ([(0, 0, 0, 0, 1, -1)], [4], [8], [0] * 4),
+        ([], [0], [8], [0] * 4),
+        ([], [4], [12], [0] * 6),
+        ([], [4], [16], [0] * 4),
+        ([], [4], [8], [9] * 4),
+    ],
+)
+def test_bad_patterns_are_refused(arguments):
+    with pytest.raises(ValueError):
+        _kernels.Pattern(*arguments)

@@ -1,0 +1,106 @@
+import cv2
+import numpy as np
+import pytest
+from scenes import photo, write_images
+
+from cvlearnedkp import create_detector
+from cvlearnedkp.model_file import load_model
+from cvlearnedkp.pipeline import Pipeline
+
+torch = pytest.importorskip("torch")
+from kornia.feature import ALIKED  # noqa: E402
+
+from training import features, loop, reference, warps  # noqa: E402
+from training.optimizer import Optimizer  # noqa: E402
+from training.photos import load_photo  # noqa: E402
+from training.recipe import FeatureRecipe  # noqa: E402
+
+
+@pytest.fixture
+def train(tmp_path, set_threads):
+    write_images(tmp_path / "in", {"a.jpg": photo("coffee"), "b.png": photo("coins")[:70]})
+    (tmp_path / "in/bad.jpg").write_text("no photo")
+
+    def run(name, *arguments):
+        paths = [tmp_path / "in", "--cache", tmp_path / "cache", "-o", tmp_path / f"{name}.cvkp"]
+        features.main(
+            [*map(str, paths), "--teacher", "none", "--pairs", "1", "--threads", "1", *arguments]
+        )
+        return tmp_path / f"{name}.cvkp"
+
+    return run
+
+
+def test_the_exported_model_computes_what_was_trained(train, capsys):
+    model = train("m", "--steps", "5")
+    assert "bad.jpg: it is damaged" in capsys.readouterr().out
+    assert create_detector(model=model).descriptorSize() == 128
+    recipe = FeatureRecipe()
+    recipe.load_state_dict(torch.load(model.with_suffix(".checkpoint"))["recipe"])
+    network = recipe.network.eval()
+    grey = cv2.cvtColor(photo("astronaut")[:96, 160:288], cv2.COLOR_BGR2GRAY)
+    # Five steps teach no confidence, so the threshold is lifted.
+    found = Pipeline(load_model(model)).extract(grey, None, 20, -np.inf, upright=False)
+    assert len(found) == 20
+    with torch.no_grad():
+        scores, maps = network(torch.tensor(grey).float()[None, None])
+        xy, _ = reference.centroids(scores[0], reference.find_peaks(scores[0])[: len(found)])
+        angle = reference.histogram_angle(network.histograms(maps, xy[None]))
+        rows = network.describe(maps, xy[None], angle)[0]
+    np.testing.assert_allclose(found.xy, xy, atol=0.01)
+    np.testing.assert_allclose(found.angle, angle[0].rad2deg(), atol=0.1)
+    np.testing.assert_allclose(found.descriptors, rows, atol=0.01)
+
+
+def test_a_resumed_run_equals_an_unbroken_one(train, monkeypatch, capsys):
+    whole = train("whole", "--steps", "4")
+    monkeypatch.setattr(loop, "CHECKPOINT_STEPS", 2)
+    step, steps = Optimizer.step, []
+
+    def interrupted(*arguments):
+        steps.append(step(*arguments))
+        if len(steps) == 3:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Optimizer, "step", interrupted)
+    with pytest.raises(SystemExit, match="resumes"):
+        train("broken", "--steps", "4")
+    with pytest.raises(SystemExit, match="other seed"):
+        train("broken", "--steps", "4", "--seed", "1")
+    assert train("broken", "--steps", "4", "--workers", "1").read_bytes() == whole.read_bytes()
+    assert "resuming from step 2" in capsys.readouterr().out
+
+
+def test_training_with_a_teacher_lowers_its_loss(train, tmp_path, monkeypatch, capsys):
+    torch.manual_seed(0)
+    torch.save(ALIKED("aliked-n16rot").state_dict(), tmp_path / "teacher.pth")
+    monkeypatch.setattr(loop, "CHECKPOINT_STEPS", 15)
+    train("m", "--steps", "30", "--rate", "0.03", "--teacher", str(tmp_path / "teacher.pth"))
+    assert all(len(load_photo(path).xy) for path in (tmp_path / "cache").iterdir())
+    first, last = (float(part[:5]) for part in capsys.readouterr().out.split("teacher ")[1:])
+    assert last < 0.8 * first
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_warps_invert_and_know_their_rotation(seed):
+    rng = np.random.default_rng(seed)
+    mild, strong = warps.random_warps(rng, 480, 640)
+    xy = rng.uniform(20, 236, (300, 2)).astype(np.float32)
+    back, settled = strong.to_view(strong.to_photo(xy))
+    assert (settled & (np.abs(back - xy).max(1) < 0.3)).mean() > 0.85
+    angle = mild.upright_angle(xy)
+    step = mild.to_photo(xy + np.column_stack([np.cos(angle), np.sin(angle)])) - mild.to_photo(xy)
+    assert np.abs(np.arctan2(step[:, 1], step[:, 0])).max() < 0.15
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--steps", "0"], "at least 1"),
+        (["--teacher", "gone.pth"], "gone.pth"),
+        (["--teacher", __file__], "ALIKED"),
+    ],
+)
+def test_errors_name_the_cause(train, arguments, cause):
+    with pytest.raises(SystemExit, match=cause):
+        train("m", *arguments)
