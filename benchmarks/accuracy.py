@@ -55,7 +55,7 @@ def measure(arguments: argparse.Namespace) -> tuple[object, Figure]:
     sets = load_sets(arguments.folder)
     results = {}
     for name in arguments.methods:
-        method = create_method(name, arguments.keypoints, arguments.weights)
+        method = create_method(name, arguments.keypoints, arguments.weights, arguments.device)
         results[name] = {key: score_set(method, sets[key], f"{name}, {key}") for key in sets}
     aucs = {name: {key: s["auc"] for key, s in row.items()} for name, row in results.items()}
     print_table(

@@ -26,6 +26,7 @@ def add_method_arguments(parser: argparse.ArgumentParser) -> None:
         default=[*RIVALS, OURS],
         help=f"any of {', '.join(RIVALS)}, {OURS}, {OURS}-upright, or a model's path",
     )
+    parser.add_argument("--device", default="cpu", help="for the learned methods: cpu or cuda")
     parser.add_argument("--keypoints", type=int, default=2048)
     parser.add_argument(
         "--weights",
@@ -35,16 +36,18 @@ def add_method_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def create_method(name: str, keypoints: int, weights: Path | None = None) -> Method:
+def create_method(
+    name: str, keypoints: int, weights: Path | None = None, device: str = "cpu"
+) -> Method:
     if name in ("XFeat", "CLIDD-N64", "CLIDD-L64", "ALIKED"):
-        return _learned_rival(name, keypoints, weights)
+        return _learned_rival(name, keypoints, weights, device)
     detector: Any
     if name in RIVALS:
         detector = (cv2.ORB if name == "ORB" else cv2.SIFT).create(keypoints)
     elif name in (OURS, f"{OURS}-upright"):
-        detector = cvlearnedkp.create_detector(keypoints, upright=name != OURS)
+        detector = cvlearnedkp.create_detector(keypoints, upright=name != OURS, device=device)
     else:
-        detector = cvlearnedkp.create_detector(keypoints, model=name)
+        detector = cvlearnedkp.create_detector(keypoints, model=name, device=device)
 
     def run(image: NDArray[Any]) -> tuple[Any, Any]:
         found, rows = detector.detectAndCompute(image, None)
@@ -57,7 +60,7 @@ def root_sift(rows: NDArray[np.float32]) -> NDArray[np.float32]:
     return np.asarray(np.sqrt(rows / np.maximum(rows.sum(1, keepdims=True), 1e-9)))
 
 
-def _learned_rival(name: str, keypoints: int, weights: Path | None) -> Method:
+def _learned_rival(name: str, keypoints: int, weights: Path | None, device: str) -> Method:
     import torch
     from kornia.feature import CLIDD, XFeat
 
@@ -81,15 +84,19 @@ def _learned_rival(name: str, keypoints: int, weights: Path | None) -> Method:
         load(model.net, weights / f"clidd-{name[-3:]}.pth")
     else:
         model = CLIDD.from_pretrained(name[-3:], keypoints)
-    model = model.eval().to(memory_format=torch.channels_last)
+    model = model.eval().to(device, memory_format=torch.channels_last)
 
     @torch.inference_mode()
     def run(image: NDArray[Any]) -> tuple[Any, Any]:
-        rgb = torch.from_numpy(cv2.cvtColor(image, cv2.COLOR_BGR2RGB))[None].permute(0, 3, 1, 2)
+        rgb = (
+            torch.from_numpy(cv2.cvtColor(image, cv2.COLOR_BGR2RGB))
+            .to(device)[None]
+            .permute(0, 3, 1, 2)
+        )
         found = (model.detectAndCompute if name == "XFeat" else model)(rgb / 255)[0]
         if name == "ALIKED":
-            return found.keypoints.numpy(), found.descriptors.numpy()
-        return found["keypoints"].numpy(), found["descriptors"].numpy()
+            return found.keypoints.cpu().numpy(), found.descriptors.cpu().numpy()
+        return found["keypoints"].cpu().numpy(), found["descriptors"].cpu().numpy()
 
     return run
 

@@ -58,8 +58,8 @@ def measure(arguments: argparse.Namespace) -> tuple[object, Figure]:
 
         small = [scaled(frame, min(1, (6e5 * 3 / frames[0].size) ** 0.5)) for frame in frames]
         routes = {"SIFT": (cv2.detail, cv2.SIFT.create()), OURS: (detail, create_detector())}
-        calls = {n: partial(features_and_matching, *r, small, flat) for n, r in routes.items()}  # type: ignore[arg-type]
-        steps = time_in_turns(calls, arguments.rounds)
+        work = {n: partial(features_and_matching, *r, small, flat) for n, r in routes.items()}
+        steps = time_in_turns(work, arguments.rounds)
         row |= {f"Features and matching ms, {name}": cell(steps, name, OURS) for name in steps}
     print_table("Set (times ours)", table)
     return table, time_chart(times)

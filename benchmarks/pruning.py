@@ -26,7 +26,7 @@ RULES: dict[str, dict[str, Any]] = {
     "concatenated": {},
 }
 # Published mAP: one scale, top to bottom, bottom to top. Its keypoints and images differ from ours.
-PUBLISHED = {
+PUBLISHED: dict[str, dict[str, tuple[float, ...]]] = {
     "SIFT": {"oxford": (58.82, 61.02, 60.41), "webcam": (16.29, 25.64, 25.10)},
     "SOSNet": {"oxford": (63.54, 68.03, 68.82), "webcam": (18.94, 27.05, 27.37)},
 }

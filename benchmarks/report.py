@@ -14,7 +14,7 @@ import cv2
 from matplotlib.figure import Figure
 
 from cvlearnedkp import InputError, _kernels
-from cvlearnedkp.onnx_graph import RUNTIME_VERSION
+from cvlearnedkp.onnx_graph import onnxruntime
 from cvlearnedkp.threads import thread_count
 
 Table = Mapping[str, Mapping[str, object]]
@@ -27,7 +27,7 @@ def conditions() -> str:
     return (
         f"{name[1] if name else platform.machine()}, {_kernels.current_isa()}, "
         f"{thread_count()} threads, {allocator} allocator, OpenCV {cv2.__version__}, "
-        f"ONNX Runtime {RUNTIME_VERSION}"
+        f"ONNX Runtime {onnxruntime.__version__}"
     )
 
 

@@ -16,7 +16,10 @@ from .timing import cell, time_in_turns
 
 def measure(arguments: argparse.Namespace) -> tuple[object, Figure]:
     photo, names = read_image(arguments.photo), arguments.methods
-    methods = {name: create_method(name, arguments.keypoints, arguments.weights) for name in names}
+    methods = {
+        name: create_method(name, arguments.keypoints, arguments.weights, arguments.device)
+        for name in names
+    }
     times = {}
     for size in arguments.sizes:
         width, height = map(int, size.split("x"))

@@ -9,13 +9,16 @@ import numpy as np
 REST_SECONDS = 0.05
 
 
-def time_in_turns(calls: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, list[float]]:
+def time_in_turns(
+    calls: Mapping[str, Callable[[], object]], rounds: int, warm_up: int = 1
+) -> dict[str, list[float]]:
     """Milliseconds for each call in each round. Each timed call follows a rest and a warm-up."""
     times: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(rounds):
         for name, call in calls.items():
             time.sleep(REST_SECONDS)
-            call()
+            for _ in range(warm_up):
+                call()
             start = time.perf_counter()
             call()
             times[name].append(1000 * (time.perf_counter() - start))

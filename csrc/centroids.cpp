@@ -16,6 +16,12 @@ struct Band {
   std::vector<Peak> peaks;
 };
 
+struct Keypoint {
+  Point point;
+  float score;
+  int level;
+};
+
 struct Better {
   bool operator()(const Peak& a, const Peak& b) const {
     return std::tie(b.score, a.level, a.y, a.x) < std::tie(a.score, b.level, b.y, b.x);
@@ -49,9 +55,7 @@ std::vector<Peak> find_peaks(const std::vector<ScoreMap>& levels, float threshol
   return peaks;
 }
 
-}  // namespace
-
-std::vector<Keypoint> find_centroids(const std::vector<ScoreMap>& levels, float threshold,
+std::vector<Keypoint> best_centroids(const std::vector<ScoreMap>& levels, float threshold,
                                      int64_t budget, Plane<const uint8_t> mask, int threads) {
   std::vector<Peak> peaks = find_peaks(levels, threshold, threads);
   const int64_t total = peaks.size();
@@ -78,6 +82,22 @@ std::vector<Keypoint> find_centroids(const std::vector<ScoreMap>& levels, float 
   }
   kept.resize(std::min<int64_t>(kept.size(), budget));
   return kept;
+}
+
+}  // namespace
+
+void find_centroids(const CentroidJob& job, int threads) {
+  for (int image = 0; image < job.found.images; ++image) {
+    std::vector<ScoreMap> levels;
+    for (const ScoreMap& level : job.levels) levels.push_back(level.of_image(image));
+    const auto mask = mask_of_image(job.masks, image, levels[0]);
+    int rank = 0;
+    for (const Keypoint& best :
+         best_centroids(levels, job.threshold, job.found.capacity, mask, threads)) {
+      job.found.write(image, rank++, best.point, best.score, best.level);
+    }
+    job.found.counts[image] = rank;
+  }
 }
 
 }  // namespace cvlearnedkp

@@ -13,16 +13,17 @@ struct Peak {
   int level, y, x;
 };
 
-struct Keypoint {
-  Point point;  // In pixels of the first level.
-  float score;
-  int level;
+// For each image, the best peaks above `threshold` whose centroids its mask allows, best first.
+// Ties go to the lower level, then to reading order. Positions are in pixels of the first level,
+// and each detection's label is its level.
+struct CentroidJob {
+  std::vector<ScoreMap> levels;  // Of the first image. The others follow it in memory.
+  float threshold;
+  const uint8_t* masks;  // Absent, or one for each image, of the size of the first level.
+  Detections found;
 };
 
-// The best `budget` peaks above `threshold` whose centroids `mask` allows, best first. Ties go to
-// the lower level, then to reading order. `mask` is absent or has the size of the first level.
-std::vector<Keypoint> find_centroids(const std::vector<ScoreMap>& levels, float threshold,
-                                     int64_t budget, Plane<const uint8_t> mask, int threads);
+void find_centroids(const CentroidJob& job, int threads);
 
 template <Isa isa>
 struct PeakRows {

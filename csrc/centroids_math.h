@@ -15,11 +15,33 @@ struct Point {
   float x, y;
 };
 
+// Where a kernel writes the keypoints of a batch: `capacity` rows for each image, of which those
+// beyond the image's count are left as they were.
+struct Detections {
+  int images, capacity;
+  int32_t* counts;
+  Point* xy;
+  float* score;
+  int32_t* label;
+
+  CVLEARNEDKP_INLINE void write(int image, int rank, Point point, float value, int tag) const {
+    const int64_t row = static_cast<int64_t>(image) * capacity + rank;
+    xy[row] = point;
+    score[row] = value;
+    label[row] = tag;
+  }
+};
+
 // One level's scores as the network writes them: 4x4 cells in reading order, 16 floats each.
 struct ScoreMap {
   const float* cells;
-  int cells_across;
+  int cells_down, cells_across;
   int width, height;  // In pixels, without padding.
+
+  CVLEARNEDKP_INLINE ScoreMap of_image(int64_t image) const {
+    const int64_t skipped = image * cells_down * cells_across * kScoreCell * kScoreCell;
+    return {cells + skipped, cells_down, cells_across, width, height};
+  }
 
   CVLEARNEDKP_INLINE const float* at(unsigned x, unsigned y) const {
     const int64_t cell = static_cast<int64_t>(y / kScoreCell) * cells_across + x / kScoreCell;
@@ -56,6 +78,11 @@ CVLEARNEDKP_INLINE Point centroid(const ScoreMap& map, int x, int y, int width, 
   }
   return {(x + 0.5f + across / total) * (static_cast<float>(width) / map.width) - 0.5f,
           (y + 0.5f + down / total) * (static_cast<float>(height) / map.height) - 0.5f};
+}
+
+CVLEARNEDKP_INLINE Plane<const uint8_t> mask_of_image(const uint8_t* masks, int64_t image,
+                                                      const ScoreMap& first) {
+  return {masks ? masks + image * first.height * first.width : nullptr, first.height, first.width};
 }
 
 // OpenCV's rule: the mask is read at the nearest pixel. An absent mask allows everything.

@@ -4,9 +4,15 @@
 // linker never has to choose between copies compiled for different instruction sets.
 #ifdef __CUDACC__
 #define CVLEARNEDKP_INLINE __host__ __device__ __forceinline__
-#define CVLEARNEDKP_UNROLL
 #else
 #define CVLEARNEDKP_INLINE inline __attribute__((always_inline))
+#endif
+
+#if defined(__CUDA_ARCH__)
+#define CVLEARNEDKP_UNROLL _Pragma("unroll")
+#elif defined(__CUDACC__)
+#define CVLEARNEDKP_UNROLL
+#else
 #define CVLEARNEDKP_UNROLL _Pragma("GCC unroll 4")
 #endif
 

@@ -18,7 +18,7 @@ std::vector<int> spatial_order(const Frames& frames) {
   constexpr int kLevels = 8, kStrips = 256, kStripPixels = 16;
   const auto bucket = [&](int i) {
     const int strip = clamped<float>(frames.xy[2 * i + 1] / kStripPixels, 0, kStrips - 1);
-    return std::min(frames.level[i], kLevels - 1) * kStrips + strip;
+    return clamped(frames.place[i], 0, kLevels - 1) * kStrips + strip;
   };
   std::vector<int> buckets(frames.count), next(kLevels * kStrips + 1), order(frames.count);
   for (int i = 0; i < frames.count; ++i) ++next[(buckets[i] = bucket(i)) + 1];
@@ -63,16 +63,13 @@ Pattern::Pattern(std::vector<Sample> samples_, const std::vector<int>& strides,
   }
 }
 
-void gather_hypercolumns(const Pattern& pattern, const std::vector<FeatureMap>& maps,
-                         const Frames& frames, const std::vector<Plane<float>>& outputs,
-                         int threads) {
-  const std::vector<int> order = spatial_order(frames);
+void gather_hypercolumns(const GatherJob& job, int threads) {
+  const std::vector<int> order = spatial_order(job.frames);
   with_isa([&](auto isa) {
-    parallel_for(frames.count, 64, threads, [&](int64_t begin, int64_t end) {
-      std::vector<float> phase(4 * pattern.frequencies.size());
-      std::vector<Span> spans(2 * pattern.samples.size());
-      HypercolumnRows<isa()>::gather(pattern, maps.data(), frames, outputs.data(), &order[begin],
-                                     end - begin, phase.data(), spans.data());
+    parallel_for(order.size(), 64, threads, [&](int64_t begin, int64_t end) {
+      std::vector<float> phase(4 * job.pattern.frequencies.size());
+      std::vector<Span> spans(2 * job.pattern.samples.size());
+      HypercolumnRows<isa()>::gather(job, &order[begin], end - begin, phase.data(), spans.data());
     });
   });
 }

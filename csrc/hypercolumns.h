@@ -37,26 +37,23 @@ struct Pattern {
   std::vector<float> spins;
 };
 
-struct Frames {
-  int64_t count;
-  const int32_t* level;
-  const float* xy;       // In pixels of the level.
-  const float* degrees;  // From +x toward +y.
-  const float* scale;    // Enlarges the pattern.
-  const float* offsets;  // Absent, or (count, samples, 2), added to each sample's x and y.
+struct GatherJob {
+  const Pattern& pattern;
+  // Every map of the first image's first level, then of its second, and so on. The same map of the
+  // other images follows each in memory.
+  std::vector<FeatureMap> maps;
+  std::vector<Zoom> zooms;  // Of each level.
+  Frames frames;
+  std::vector<Plane<float>> outputs;
 };
 
-// `maps` holds every map of the first level, then of the second, and so on.
-void gather_hypercolumns(const Pattern& pattern, const std::vector<FeatureMap>& maps,
-                         const Frames& frames, const std::vector<Plane<float>>& outputs,
-                         int threads);
+void gather_hypercolumns(const GatherJob& job, int threads);
 
 template <Isa isa>
 struct HypercolumnRows {
   // Does the `listed` keypoints. `phase` holds four floats for each frequency, and `spans` two
   // entries for each sample.
-  static void gather(const Pattern& pattern, const FeatureMap* maps, const Frames& frames,
-                     const Plane<float>* outputs, const int* keypoints, int listed, float* phase,
+  static void gather(const GatherJob& job, const int* keypoints, int listed, float* phase,
                      Span* spans);
 };
 

@@ -12,6 +12,48 @@ namespace cvlearnedkp {
 struct FeatureMap {
   const float* data;
   int rows, columns, channels;
+
+  CVLEARNEDKP_INLINE FeatureMap of_image(int64_t image) const {
+    return {data + image * rows * columns * channels, rows, columns, channels};
+  }
+};
+
+// A level's size over that of the first level.
+struct Zoom {
+  float x, y;
+};
+
+// One keypoint on its level.
+struct Frame {
+  int image, level;
+  float x, y, radians;
+  float cosine, sine;  // Of its angle, times its scale.
+
+  // The level's coordinates of a point in the keypoint's frame.
+  CVLEARNEDKP_INLINE float level_x(float u, float v) const { return x + cosine * u - sine * v; }
+  CVLEARNEDKP_INLINE float level_y(float u, float v) const { return y + sine * u + cosine * v; }
+};
+
+struct Frames {
+  int64_t count;
+  int images, levels;
+  const int32_t* place;  // image * levels + level. One out of range is taken as the nearest.
+  const float* xy;       // In pixels of the first level.
+  const float* degrees;  // From +x toward +y.
+  const float* scale;    // Enlarges the pattern.
+  const float* offsets;  // Absent, or (count, samples, 2), added to each sample's x and y.
+
+  CVLEARNEDKP_INLINE Frame at(int64_t i, const Zoom* zooms) const {
+    const int safe = clamped(place[i], 0, images * levels - 1), level = safe % levels;
+    const float radians = degrees[i] * static_cast<float>(M_PI / 180);
+    return {safe / levels,
+            level,
+            (xy[2 * i] + 0.5f) * zooms[level].x - 0.5f,
+            (xy[2 * i + 1] + 0.5f) * zooms[level].y - 0.5f,
+            radians,
+            scale[i] * cosf(radians),
+            scale[i] * sinf(radians)};
+  }
 };
 
 // Where a map is read along one axis: `pool` + 1 cells from `first` on. Averaging `pool` cells and

@@ -33,7 +33,6 @@ struct Rule {
   int k;
   float radius;
 
-  int survivors() const { return std::max(k, 2); }  // The ratio test needs a second.
   int shortlist() const { return blocks.size() > 1 ? std::max(k, kShortlist) : k; }
 };
 
@@ -131,7 +130,7 @@ class Search {
 
   void prune(const Value* query, std::vector<Key>& list) const {
     for (auto block = rule_.blocks.begin() + 1; block < rule_.blocks.end(); ++block) {
-      const int cut = max_margin_cut(list.data(), list.size(), rule_.survivors());
+      const int cut = max_margin_cut(list.data(), list.size(), rule_.k);
       int kept = 0;
       for (int i = 0; i < cut; ++i) {
         const int index = key_index(list[i]);
@@ -168,7 +167,7 @@ class Search {
 template <Isa isa>
 Plane<const uint8_t> as_bytes(const Descriptors& rows, Buffer<uint8_t>& storage, int threads) {
   const Plane<const float> floats = rows.floats;
-  if (rows.bytes.data || floats.columns > kMostByteColumns) return rows.bytes;
+  if (rows.is_bytes()) return rows.bytes;
   const int64_t count = static_cast<int64_t>(floats.rows) * floats.columns;
   storage = Buffer<uint8_t>(count);
   std::atomic<bool> whole{true};
@@ -198,21 +197,38 @@ Neighbours search(const MatchTask& task, const Rule& rule, int threads) {
       .run(threads);
 }
 
+void fill_rows(const Neighbours& found, int k, int32_t* indices, float* distances) {
+  size_t next = 0;
+  for (int count : found.counts) {
+    for (int rank = 0; rank < k; ++rank) {
+      *indices++ = rank < count ? found.indices[next] : -1;
+      *distances++ = rank < count ? found.distances[next++] : INFINITY;
+    }
+  }
+}
+
 }  // namespace
 
-std::vector<Neighbours> find_neighbours(const std::vector<MatchTask>& tasks,
-                                        const std::vector<Block>& blocks, int k, float radius,
-                                        int threads) {
-  const Rule rule{blocks, k, radius};
-  std::vector<Neighbours> results(tasks.size());
+void find_neighbours(const PruningJob& job, int threads) {
+  const Rule rule{job.blocks, job.indices.columns, INFINITY};
+  std::vector<int64_t> first_row = {0};
+  for (const MatchTask& task : job.tasks)
+    first_row.push_back(first_row.back() + task.queries.rows());
   // With pairs to spare, each thread takes whole pairs and never waits for another.
-  const bool by_pair = static_cast<int64_t>(tasks.size()) >= int64_t{4} * threads;
+  const bool by_pair = static_cast<int64_t>(job.tasks.size()) >= int64_t{4} * threads;
   with_isa([&](auto isa) {
-    parallel_for(tasks.size(), 1, by_pair ? threads : 1, [&](int64_t index, int64_t) {
-      results[index] = search<isa()>(tasks[index], rule, by_pair ? 1 : threads);
+    parallel_for(job.tasks.size(), 1, by_pair ? threads : 1, [&](int64_t index, int64_t) {
+      fill_rows(search<isa()>(job.tasks[index], rule, by_pair ? 1 : threads), rule.k,
+                job.indices.row(first_row[index]), job.distances.row(first_row[index]));
     });
   });
-  return results;
+}
+
+Neighbours find_within(const MatchTask& task, int width, float radius, int threads) {
+  const std::vector<Block> whole = {{0, width}};
+  Neighbours found;
+  with_isa([&](auto isa) { found = search<isa()>(task, {whole, INT32_MAX, radius}, threads); });
+  return found;
 }
 
 }  // namespace cvlearnedkp

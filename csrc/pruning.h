@@ -10,12 +10,13 @@
 
 namespace cvlearnedkp {
 
-// Rows of floats or of bytes: one of the two views has data.
+// Rows of floats or of bytes: one of the two views has columns.
 struct Descriptors {
   Plane<const float> floats;
   Plane<const uint8_t> bytes;
 
-  int rows() const { return bytes.data ? bytes.rows : floats.rows; }
+  bool is_bytes() const { return bytes.columns > 0; }
+  int rows() const { return is_bytes() ? bytes.rows : floats.rows; }
 };
 
 struct MatchTask {
@@ -23,16 +24,24 @@ struct MatchTask {
   Plane<const uint8_t> mask;   // Absent, or (queries, train) with zero for a forbidden pair.
 };
 
-// Each query's neighbours lie side by side, nearest first, with ties in the order of the rows.
-// Distances are over all blocks. A pair whose distance is not finite is never a neighbour.
+// Finds each query's nearest `indices.columns` rows: nearest first, with ties in the order of the
+// rows, and with index -1 and an infinite distance where there are too few. Distances are over all
+// blocks. A pair whose distance is not finite is never a neighbour.
+struct PruningJob {
+  std::vector<MatchTask> tasks;
+  std::vector<Block> blocks;
+  Plane<int32_t> indices;  // A row for each query of the first task, then of the second, and so on.
+  Plane<float> distances;
+};
+
+void find_neighbours(const PruningJob& job, int threads);
+
+// Each query's neighbours side by side, in the same order.
 struct Neighbours {
   std::vector<int32_t> counts, indices;
   std::vector<float> distances;
 };
 
-// At most `k` neighbours of each query, none further than `radius`.
-std::vector<Neighbours> find_neighbours(const std::vector<MatchTask>& tasks,
-                                        const std::vector<Block>& blocks, int k, float radius,
-                                        int threads);
+Neighbours find_within(const MatchTask& task, int width, float radius, int threads);
 
 }  // namespace cvlearnedkp

@@ -32,8 +32,10 @@ CVLEARNEDKP_INLINE float key_squared(Key key) {
   return squared;
 }
 
-// How many of the sorted keys lie before the largest gap in distance, but no fewer than `least`.
-CVLEARNEDKP_INLINE int max_margin_cut(const Key* keys, int count, int least) {
+// How many of the sorted keys lie before the largest gap in distance, but no fewer than `k`, nor
+// than the two that the ratio test needs.
+CVLEARNEDKP_INLINE int max_margin_cut(const Key* keys, int count, int k) {
+  const int least = larger(k, 2);
   if (count <= least) return count;
   int cut = count;
   float widest = 0, previous = sqrtf(key_squared(keys[0]));

@@ -1,5 +1,5 @@
 // The two steps that make a level of the image pyramid. Pixel is uint8_t or float.
-// Their specification is training/reference.py.
+// Their specification is cvlearnedkp/cuda/pyramid.py.
 #pragma once
 
 #include "isa.h"

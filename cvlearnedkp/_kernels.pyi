@@ -1,7 +1,7 @@
 """The compiled kernels. Arrays are C-contiguous; any other shape or type is a ValueError."""
 
-from collections.abc import Sequence
-from typing import TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,21 +21,48 @@ def shrink(source: _Grey, target: _Floats, threads: int) -> None:
 def normalize_contrast(source: _Grey, target: _Floats, threads: int) -> None:
     """Write detail over local contrast at the top left of `target`, and zeros elsewhere."""
 
+MOST_QUEUED_NEIGHBOURS: int
+
+class Queue:
+    """Where a kernel runs, in place of a number of the CPU's threads."""
+
+    @staticmethod
+    def cuda(stream: int, allocate: Callable[[int], object]) -> Queue:
+        """A stream of the current GPU. Arrays must have `__cuda_array_interface__`.
+
+        `allocate` gives a uint8 array of that many bytes for scratch, ordered on the same stream.
+        """
+    @staticmethod
+    def serial() -> Queue:
+        """The CUDA kernels, run on the CPU one thread at a time, on NumPy arrays."""
+
+def cuda_problem() -> str:
+    """Why this build cannot use a GPU here, or an empty string."""
+
+_Array = Any  # NumPy's on the CPU, or any on the GPU.
+_Detections = tuple[_Array, _Array, _Array, _Array]
+
 def find_centroids(
-    scores: Sequence[_Floats],
+    scores: Sequence[_Array],
     shapes: Sequence[tuple[int, int]],
     threshold: float,
-    budget: int,
-    mask: NDArray[np.uint8] | None,
-    threads: int,
-) -> tuple[_Floats, _Floats, _Ints]:
-    """The xy (in pixels of the first level), score and level of the best peaks, best first.
+    masks: _Array | None,
+    outputs: _Detections,
+    where: int | Queue,
+) -> None:
+    """Write each image's count, then the xy, score and level of its best peaks, best first.
 
-    Each level has scores in 4x4 cells, (rows, columns, 16), and a (height, width) in pixels.
+    Each level has scores in 4x4 cells, (images, rows, columns, 16), and a (height, width) in
+    pixels. The outputs, (images, capacity), set the budget; xy is in pixels of the first level.
     """
 
-def histogram_degrees(logits: _Floats) -> _Floats:
-    """The angle of each row's circular histogram."""
+def find_blobs(
+    probability: _Array, threshold: float, outputs: _Detections, where: int | Queue
+) -> None:
+    """Write each map's count, then the centroid, peak and area of its best connected blobs."""
+
+def histogram_degrees(logits: _Array, degrees: _Array, where: int | Queue) -> None:
+    """Write the angle of each row's circular histogram."""
 
 class Pattern:
     def __init__(
@@ -50,30 +77,35 @@ class Pattern:
 
 def gather_hypercolumns(
     pattern: Pattern,
-    maps: Sequence[Sequence[_Floats]],
-    level: _Ints,
-    xy: _Floats,
-    degrees: _Floats,
-    scale: _Floats,
-    offsets: _Floats | None,
-    outputs: Sequence[_Floats],
-    threads: int,
+    maps: Sequence[Sequence[_Array]],
+    zooms: Sequence[tuple[float, float]],
+    frames: tuple[_Array, _Array, _Array, _Array],
+    offsets: _Array | None,
+    outputs: Sequence[_Array],
+    where: int | Queue,
 ) -> None:
-    """Fill a row of each output for each keypoint, from its level's channels-last maps."""
+    """Fill a row of each output for each keypoint.
 
-_Rows = _Floats | NDArray[np.uint8]
+    Each level has maps, (images, rows, columns, channels), and its (x, y) size over the first
+    level's. `frames` is place (image * levels + level), xy, degrees and scale.
+    """
 
 def find_neighbours(
-    pairs: Sequence[tuple[_Rows, _Rows, NDArray[np.uint8] | None]],
+    pairs: Sequence[tuple[_Array, _Array, _Array | None]],
     blocks: Sequence[tuple[int, int]],
-    k: int,
-    radius: float,
-    threads: int,
-) -> list[tuple[_Ints, _Ints, _Floats]]:
-    """For each (queries, train, mask): each query's count, then all indices and distances.
+    indices: _Array,
+    distances: _Array,
+    where: int | Queue,
+) -> None:
+    """For every query of each (queries, train, mask), write a row of its nearest, padded with -1.
 
     `blocks` lists the (first column, width) of each scale, in the order that pruning uses them.
     """
+
+def find_within(
+    pair: tuple[_Array, _Array, _Array | None], radius: float, threads: int
+) -> tuple[_Ints, _Ints, _Floats]:
+    """Each query's count of rows within `radius`, then all their indices and distances."""
 
 _Match = TypeVar("_Match")
 

@@ -9,14 +9,15 @@ from typing import Any, overload
 
 import numpy as np
 
-from .arguments import choice, real_number, whole_number
+from .arguments import real_number, whole_number
+from .engine import engine_for
 from .errors import InputError
 from .feature2d import Feature2D, Rows, one_for_each
 from .features import Features
-from .images import Grey, Image, as_grey, as_mask
+from .images import Grey, Image
 from .keypoints import KeyPoints, keypoint_geometry, to_keypoints, to_sift_scale
 from .model_file import load_model, shipped_models
-from .pipeline import Pipeline
+from .pipeline import Pipeline, Request
 from .settings import read_settings, write_settings
 
 SIFT_CONTRAST_THRESHOLD = 0.04
@@ -35,10 +36,10 @@ class Detector(Feature2D):
     ) -> None:
         self.setNFeatures(nfeatures)
         self.upright = bool(whole_number(upright, "upright", 0, 1))
-        self.device = choice(device, "device", ["cpu"])
+        self.device = str(device)
         self._model = load_model(model)
         self._model_name = str(model) if model in shipped_models() else os.path.abspath(model)
-        self._pipeline = _shared_pipeline(self._model)
+        self._pipeline = _shared_pipeline(self._model, engine_for(self.device))
         self._contrast_threshold = SIFT_CONTRAST_THRESHOLD
         self._sift_only = dict(_SIFT_ONLY)
 
@@ -48,35 +49,42 @@ class Detector(Feature2D):
         return self._model.identity
 
     @overload
-    def extract(self, image: Image, mask: Image | None = None) -> Features: ...
+    def extract(
+        self, image: Image, mask: Image | None = None, *, on_device: bool = False
+    ) -> Features: ...
     @overload
     def extract(
-        self, image: Sequence[Image], mask: Sequence[Image | None] | None = None
+        self,
+        image: Sequence[Image],
+        mask: Sequence[Image | None] | None = None,
+        *,
+        on_device: bool = False,
     ) -> list[Features]: ...
-    def extract(self, image: Any, mask: Any = None) -> Features | list[Features]:
-        """Features as arrays, with unit-length descriptors. A list of images gives a list."""
-        if isinstance(image, list | tuple):
-            return list(map(self._extract_one, image, one_for_each(image, mask, "masks")))
-        return self._extract_one(image, mask)
+    def extract(
+        self, image: Any, mask: Any = None, *, on_device: bool = False
+    ) -> Features | list[Features]:
+        """Features as arrays, with unit-length descriptors.
 
-    def _extract_one(self, image: object, mask: object, describe: bool = True) -> Features:
-        grey = as_grey(image)
+        A list of images, or an (N, height, width, channels) array, gives a list. With
+        `device="cuda"`, images may be uint8 tensors, and `on_device` leaves the results as tensors.
+        """
+        if not isinstance(image, list | tuple) and getattr(image, "ndim", 0) != 4:
+            return self._pipeline.extract([image], [mask], self._request(), not on_device)[0]
+        masks = one_for_each(image, list(mask) if getattr(mask, "ndim", 0) > 2 else mask, "masks")
+        return self._pipeline.extract(image, masks, self._request(), not on_device)
+
+    def _request(self, describe: bool = True) -> Request:
         # The model's own threshold is the floor: below it, blank regions would give keypoints.
-        stricter = max(1, self._contrast_threshold / SIFT_CONTRAST_THRESHOLD)
-        return self._pipeline.extract(
-            grey,
-            as_mask(mask, grey.shape),
-            self._nfeatures or None,
-            self._model.spec.threshold + math.log(stricter),
-            upright=self.upright,
-            describe=describe,
+        stricter = math.log(max(1, self._contrast_threshold / SIFT_CONTRAST_THRESHOLD))
+        return Request(
+            self._nfeatures, self._model.spec.threshold + stricter, self.upright, describe
         )
 
     def _detect(self, grey: Grey, mask: Grey | None) -> KeyPoints:
-        return to_keypoints(self._extract_one(grey, mask, describe=False))
+        return to_keypoints(self._pipeline.extract([grey], [mask], self._request(False))[0])
 
     def _detect_and_compute(self, grey: Grey, mask: Grey | None) -> tuple[KeyPoints, Rows]:
-        features = self._extract_one(grey, mask)
+        features = self.extract(grey, mask)
         return to_keypoints(features), to_sift_scale(features.descriptors)
 
     def _compute(self, grey: Grey, keypoints: KeyPoints) -> tuple[KeyPoints, Rows]:
@@ -168,7 +176,7 @@ class Detector(Feature2D):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._pipeline = _shared_pipeline(self._model)
+        self._pipeline = _shared_pipeline(self._model, engine_for(self.device))
 
 
 def create_detector(
@@ -184,15 +192,17 @@ def create_detector(
         nfeatures: The most keypoints in an image; 0 means no limit.
         model: The name of a shipped model, or the path of one that you trained.
         upright: Skip orientation, for cameras that do not roll. Every angle is then 0.
-        device: Where it runs.
+        device: "cpu", or "cuda" for an NVIDIA GPU.
     """
     return Detector(nfeatures, model, upright, device)
 
 
-def default_detector(detector: object) -> Detector:
+def default_detector(detector: object, device: str | None = None) -> Detector:
     """A caller's `detector` argument, checked, or the default one for None."""
     if detector is None:
-        return create_detector()
+        return create_detector(device=device or "cpu")
     if not isinstance(detector, Detector):
         raise InputError(f"detector must come from create_detector, not {type(detector).__name__}")
+    if device is not None and str(device) != detector.device:
+        raise InputError(f"device is '{device}', but the detector is on '{detector.device}'")
     return detector

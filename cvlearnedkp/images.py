@@ -48,14 +48,13 @@ def as_bgr(image: object) -> NDArray[np.uint8]:
     return np.ascontiguousarray(pixels[..., :3])
 
 
-def _checked_8_bits(image: object) -> NDArray[np.uint8]:
-    pixels = as_array(image, "image")
-    shape = pixels.shape
-    if pixels.size == 0:
+def check_image_shape(shape: tuple[int, ...]) -> int:
+    """Returns the number of channels."""
+    if 0 in shape:
         raise InputError(f"image is empty: its shape is {shape}")
-    if pixels.ndim not in (2, 3):
+    if len(shape) not in (2, 3):
         raise InputError(f"image must be height x width [x channels], but its shape is {shape}")
-    channels = shape[2] if pixels.ndim == 3 else 1
+    channels = shape[2] if len(shape) == 3 else 1
     if channels not in (1, 3, 4):
         hint = "; it looks channels-first, so use transpose(1, 2, 0)" * (shape[0] in (1, 3, 4))
         raise InputError(f"image must have 1, 3 or 4 channels, but its shape is {shape}{hint}")
@@ -64,10 +63,16 @@ def _checked_8_bits(image: object) -> NDArray[np.uint8]:
             f"image is {shape[1]}x{shape[0]}, over the limit of {MAX_PIXELS // 10**6} megapixels "
             f"and {MAX_SIDE:,} pixels a side"
         )
+    return channels
+
+
+def _checked_8_bits(image: object) -> NDArray[np.uint8]:
+    pixels = as_array(image, "image")
+    channels = check_image_shape(pixels.shape)
     if pixels.dtype != np.uint8:
         # Alpha is often at full range when the colours are not.
         pixels = _to_8_bits(pixels[..., :3] if channels == 4 else pixels)
-    return pixels if channels > 1 else pixels.reshape(shape[:2])
+    return pixels if channels > 1 else pixels.reshape(pixels.shape[:2])
 
 
 def _to_8_bits(pixels: NDArray[Any]) -> Grey:

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from . import _kernels
 from .arguments import choice, real_number, whole_number
+from .engine import engine_for
 from .errors import InputError
 from .images import Image, as_mask
-from .neighbours import ORDERS, Mask, Neighbours, Rows, Search, as_rows, check_comparable
+from .neighbours import ORDERS, Mask, Neighbours, Rows, Search, as_rows, check_comparable, within
 from .settings import read_settings, write_settings
 from .stand_in import StandIn
 
@@ -21,7 +22,6 @@ Matches = tuple[cv2.DMatch, ...]
 Masks = Sequence[Image | None] | None
 
 _UNSET: Any = object()  # None cannot mean "left out": it is also a blank image's descriptors.
-_ALL = 2**31 - 1
 
 
 class Matcher(StandIn):
@@ -29,11 +29,16 @@ class Matcher(StandIn):
 
     _stands_in_for = cv2.DescriptorMatcher
 
-    def __init__(self, normType: int, crossCheck: bool, scales: int, order: str) -> None:
+    def __init__(
+        self, normType: int, crossCheck: bool, scales: int, order: str, device: str
+    ) -> None:
         if normType != cv2.NORM_L2:
             raise InputError(f"normType must be cv2.NORM_L2; use cv2.BFMatcher for {normType!r}")
         self.crossCheck = bool(whole_number(crossCheck, "crossCheck", 0, 1))
-        self._search = Search(whole_number(scales, "scales", 1), choice(order, "order", ORDERS))
+        engine_for(device)
+        self._search = Search(
+            whole_number(scales, "scales", 1), choice(order, "order", ORDERS), str(device)
+        )
         self._stored: list[Rows] = []
 
     @overload
@@ -77,17 +82,26 @@ class Matcher(StandIn):
         radiusMatch(queryDescriptors, maxDistance, masks=None, compactResult=False)
         """
         problem, radius, compact = self._parse("maxDistance", queryDescriptors, args, keywords)
-        (found,) = Search().nearest([problem.arrays], _ALL, real_number(radius, "maxDistance"))
+        found = within(problem.arrays, real_number(radius, "maxDistance"))
         return problem.grouped(found, compact)
 
     def match_pairs(self, pairs: Sequence[tuple[Image | None, Image | None]]) -> list[Neighbours]:
-        """`match` for many (queries, train) pairs at once, as arrays: query, train, distance."""
-        arrays = [(as_rows(a, "queries"), as_rows(b, "train"), None) for a, b in pairs]
-        return self._search.mutual(arrays) if self.crossCheck else self._search.nearest(arrays, 1)
+        """`match` for many (queries, train) pairs at once, as arrays: query, train, distance.
+
+        With `device="cuda"`, descriptors may be tensors.
+        """
+        distinct = {id(rows): rows for pair in pairs for rows in pair}
+        checked = {
+            key: as_rows(rows, "descriptors", self._search.device) for key, rows in distinct.items()
+        }
+        arrays = [(checked[id(a)], checked[id(b)], None) for a, b in pairs]
+        if self.crossCheck:
+            return self._search.mutual(arrays)
+        return [table.flat() for table in self._search.nearest(arrays, 1)]
 
     def _nearest(self, problem: "_Problem", k: int) -> Neighbours:
         if not self.crossCheck:
-            return self._search.nearest([problem.arrays], k)[0]
+            return self._search.nearest([problem.arrays], k)[0].flat()
         if k != 1:
             raise InputError(f"crossCheck keeps one match for each query, so k must be 1, not {k}")
         return self._search.mutual([problem.arrays])[0]
@@ -145,7 +159,11 @@ class Matcher(StandIn):
         return "DescriptorMatcher.cvlearnedkp"
 
     def _settings(self) -> dict[str, Any]:
-        return {"crossCheck": int(self.crossCheck), **vars(self._search)}
+        return {
+            "crossCheck": int(self.crossCheck),
+            "scales": self._search.scales,
+            "order": self._search.order,
+        }
 
     def write(self, fileName: Any = None, name: str | None = None, *, fs: Any = None) -> None:
         """Save the settings to a file, or under `name` in an open `cv2.FileStorage`."""
@@ -153,7 +171,9 @@ class Matcher(StandIn):
 
     def read(self, fileName: Any) -> None:
         """Take the settings that `write` saved: from a file or a `cv2.FileNode`."""
-        other = Matcher(cv2.NORM_L2, **read_settings(fileName, self._settings()))
+        other = Matcher(
+            cv2.NORM_L2, device=self._search.device, **read_settings(fileName, self._settings())
+        )
         self.crossCheck, self._search = other.crossCheck, other._search
 
 
@@ -221,6 +241,7 @@ def create_matcher(
     *,
     scales: int = 1,
     order: str = "coarse-to-fine",
+    device: str = "cpu",
 ) -> Matcher:
     """A matcher to use in place of `cv2.BFMatcher()` or `cv2.FlannBasedMatcher()`.
 
@@ -230,5 +251,6 @@ def create_matcher(
         scales: How many blocks of equal width a row holds, the coarsest first. With 1 the search
             is exact; with more it prunes between blocks. The default model's rows hold 2.
         order: "coarse-to-fine" or "fine-to-coarse": the order in which pruning uses the blocks.
+        device: "cpu" or "cuda". `radiusMatch`, and `k` above 16, always run on the CPU.
     """
-    return Matcher(normType, crossCheck, scales, order)
+    return Matcher(normType, crossCheck, scales, order, device)

@@ -1,6 +1,5 @@
 """Nearest neighbours between arrays of descriptors, exact or pruned."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -9,12 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _kernels
+from .engine import CPU, engine_for
 from .errors import InputError
 from .images import as_array
 from .threads import thread_count
 
 Rows = NDArray[Any]  # float32 or uint8
 Mask = NDArray[np.uint8] | None
+Pair = tuple[Rows, Rows, Mask]
 
 ORDERS = ("coarse-to-fine", "fine-to-coarse")
 MAX_COLUMNS = 16384
@@ -34,29 +35,59 @@ class Neighbours(NamedTuple):
         return Neighbours(self.train, self.query, self.distance)
 
 
-def as_rows(descriptors: object, name: str) -> Rows:
+class Table(NamedTuple):
+    """A row for each query: its nearest first, padded with -1."""
+
+    train: NDArray[np.int32]
+    distance: NDArray[np.float32]
+
+    @staticmethod
+    def empty(queries: int) -> "Table":
+        return Table(np.full((queries, 1), -1, np.int32), np.full((queries, 1), np.inf, np.float32))
+
+    def flat(self) -> Neighbours:
+        query = np.arange(len(self.train), dtype=np.int32).repeat(self.train.shape[1])
+        found = Neighbours(query, self.train.ravel(), self.distance.ravel())
+        return found if found.train.min(initial=0) >= 0 else found.where(found.train >= 0)
+
+
+def as_rows(descriptors: Any, name: str, device: str = "cpu") -> Rows:
     """Contiguous descriptors. None, as OpenCV 4 gives for a blank image, has no rows."""
-    if descriptors is None or (rows := as_array(descriptors, name)).size == 0:
+    xp = engine_for(device).xp
+    if xp is np or not xp.is_tensor(descriptors):
+        xp, descriptors = np, np.empty(0) if descriptors is None else as_array(descriptors, name)
+    shape = tuple(descriptors.shape)
+    if 0 in shape:
         return np.empty((0, 0), np.float32)
-    if rows.dtype not in (np.float32, np.uint8):
-        raise InputError(f"{name} must be float32 or uint8, not {rows.dtype}")
-    if rows.ndim not in (1, 2) or rows.shape[-1] > MAX_COLUMNS:
+    if descriptors.dtype not in (xp.float32, xp.uint8):
+        raise InputError(f"{name} must be float32 or uint8, not {descriptors.dtype}")
+    if len(shape) not in (1, 2) or shape[-1] > MAX_COLUMNS:
         raise InputError(
-            f"{name} must be rows of at most {MAX_COLUMNS} values, but its shape is {rows.shape}"
+            f"{name} must be rows of at most {MAX_COLUMNS} values, but its shape is {shape}"
         )
-    return np.ascontiguousarray(rows.reshape(-1, rows.shape[-1]))
+    rows = descriptors.reshape(-1, shape[-1])
+    return np.ascontiguousarray(rows) if xp is np else rows
 
 
 def check_comparable(first: Rows, second: Rows) -> None:
-    if (
-        len(first)
-        and len(second)
-        and (first.dtype, first.shape[1]) != (second.dtype, second.shape[1])
-    ):
+    if len(first) and len(second) and _kind(first) != _kind(second):
         raise InputError(
-            f"descriptors of {first.shape[1]} {first.dtype} values cannot be compared with "
-            f"descriptors of {second.shape[1]} {second.dtype} values"
+            f"descriptors of {_kind(first)} cannot be compared with descriptors of {_kind(second)}"
         )
+
+
+def _kind(rows: Rows) -> str:
+    return f"{rows.shape[1]} {'uint8' if rows.itemsize == 1 else 'float32'} values"
+
+
+def within(pair: Pair, radius: float) -> Neighbours:
+    """Every row within `radius` of each query, by query and then nearest first."""
+    queries, train, _ = pair
+    if not len(queries) or not len(train):
+        return Table.empty(0).flat()
+    check_comparable(queries, train)
+    counts, rows, distance = _kernels.find_within(pair, radius, thread_count())
+    return Neighbours(np.arange(len(counts), dtype=np.int32).repeat(counts), rows, distance)
 
 
 @dataclass(frozen=True)
@@ -65,36 +96,49 @@ class Search:
 
     scales: int = 1
     order: str = ORDERS[0]
+    device: str = "cpu"
 
-    def nearest(
-        self, pairs: Sequence[tuple[Rows, Rows, Mask]], k: int, radius: float = math.inf
-    ) -> list[Neighbours]:
-        """For each (queries, train, mask), every query's `k` nearest within `radius`, in order."""
-        usable = [index for index, pair in enumerate(pairs) if len(pair[0]) and len(pair[1])]
-        nothing = np.empty(0, np.int32)
-        results = [Neighbours(nothing, nothing, np.empty(0, np.float32))] * len(pairs)
+    def nearest(self, pairs: Sequence[Pair], k: int) -> list[Table]:
+        """For each (queries, train, mask), every query's `k` nearest."""
+        usable = [pair for pair in pairs if len(pair[0]) and len(pair[1])]
         if not usable:
-            return results
-        example = pairs[usable[0]][0]
-        for index in usable:
-            check_comparable(example, pairs[index][0])
-            check_comparable(example, pairs[index][1])
-        found = _kernels.find_neighbours(
-            [pairs[index] for index in usable], self._blocks(example), k, radius, thread_count()
-        )
-        for index, (counts, train, distance) in zip(usable, found, strict=True):
-            query = np.arange(len(counts), dtype=np.int32).repeat(counts)
-            results[index] = Neighbours(query, train, distance)
-        return results
+            return [Table.empty(len(queries)) for queries, _, _ in pairs]
+        for queries, train, _ in usable:
+            check_comparable(usable[0][0], queries)
+            check_comparable(usable[0][0], train)
+        indices, distances = self._run(usable, min(k, max(len(train) for _, train, _ in usable)))
+        tables, start = [], 0
+        for queries, train, _ in pairs:
+            rows = slice(start, start := start + len(queries) * bool(len(train)))
+            found = Table(indices[rows], distances[rows])
+            tables.append(found if len(train) else Table.empty(len(queries)))
+        return tables
 
-    def mutual(self, pairs: Sequence[tuple[Rows, Rows, Mask]]) -> list[Neighbours]:
+    def _run(self, pairs: Sequence[Pair], k: int) -> list[NDArray[Any]]:
+        blocks, engine = self._blocks(pairs[0][0]), engine_for(self.device)
+        if k > engine.most_neighbours:
+            engine = CPU
+        # An image that is in many pairs goes to the device once.
+        distinct = {id(each): each for pair in pairs for each in pair if each is not None}
+        sent = dict(
+            zip(distinct, engine.upload([[each] for each in distinct.values()]), strict=True)
+        )
+        rows = {key: stacked[0] for key, stacked in sent.items()}
+        shape, xp = (sum(len(queries) for queries, _, _ in pairs), k), engine.xp
+        outputs = [
+            xp.empty(shape, dtype=kind, device=engine.device) for kind in (xp.int32, xp.float32)
+        ]
+        tasks = [tuple(rows.get(id(each)) for each in pair) for pair in pairs]
+        engine.call(_kernels.find_neighbours, tasks, blocks, *outputs)
+        return engine.download(outputs)
+
+    def mutual(self, pairs: Sequence[Pair]) -> list[Neighbours]:
         """For each pair, the rows that are each other's nearest."""
         swapped = [(b, a, None if mask is None else mask.T.copy()) for a, b, mask in pairs]
-        found, results = self.nearest([*pairs, *swapped], 1), []
-        for (_, train, _), forward, back in zip(pairs, found, found[len(pairs) :], strict=False):
-            choice = np.full(len(train), -1)
-            choice[back.query] = back.train
-            results.append(forward.where(choice[forward.train] == forward.query))
+        tables, results = self.nearest([*pairs, *swapped], 1), []
+        for forward, back in zip(tables, tables[len(pairs) :], strict=False):
+            found = forward.flat()
+            results.append(found.where(back.train.take(found.train) == found.query))
         return results
 
     def _blocks(self, rows: Rows) -> list[tuple[int, int]]:

@@ -21,7 +21,8 @@ import onnxruntime  # noqa: E402
 if _TELEMETRY_OFF:
     onnxruntime.disable_telemetry_events()
 
-RUNTIME_VERSION: str = onnxruntime.__version__
+# Other modules take onnxruntime from here, so that it is never imported before the lines above.
+__all__ = ["OnnxGraph", "onnxruntime"]
 
 _sessions: weakref.WeakSet[onnxruntime.InferenceSession] = weakref.WeakSet()
 

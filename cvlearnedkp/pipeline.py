@@ -1,40 +1,55 @@
-"""From a grey image to features: pyramid, network, centroids, orientation, gather, head."""
+"""From grey images to features: pyramid, network, centroids, orientation, gather, head.
 
-import sys
-from collections.abc import Container
+It is written once for every engine, in operations that NumPy and PyTorch share.
+"""
+
+import functools
+from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import _kernels
+from .engine import Array, Engine, Shape
 from .errors import InputError
 from .features import Features
-from .images import Grey
 from .model_file import GRAPHS, Model
-from .onnx_graph import OnnxGraph
-from .pyramid import Floats, Shape, dense_maps, level_shapes, normalized_levels
-from .threads import thread_count
-from .workspace import scratch
+from .pyramid import dense_maps, level_shapes
 
-CHUNK = 2048  # Keypoints described at a time, which bounds the hypercolumns' memory.
+Floats = NDArray[np.float32]
+
+
+class Request(NamedTuple):
+    budget: int  # 0 for no limit.
+    threshold: float  # A logit.
+    upright: bool
+    describe: bool = True
+
+
+class _Levels(NamedTuple):
+    """Feature maps as the gather takes them."""
+
+    maps: list[list[Array]]
+    zooms: list[tuple[float, float]]
 
 
 class _Frames(NamedTuple):
     """Keypoints as the gather takes them."""
 
-    level: NDArray[np.int32]
-    xy: Floats  # In pixels of the level.
-    degrees: Floats
-    scale: Floats  # The part of the size that the level does not account for.
+    place: Array  # image * levels + level
+    xy: Array
+    degrees: Array
+    scale: Array  # The part of the size that the level does not account for.
 
 
 class Pipeline:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, engine: Engine) -> None:
+        self.engine = engine
         self.spec = spec = model.spec
         self.width = sum(spec.blocks)
         self._dense, self._orientation, self._offsets, self._descriptor = (
-            OnnxGraph(model.graphs[name]) for name in GRAPHS
+            engine.network(model.graphs[name]) for name in GRAPHS
         )
         layout = spec.strides, self._dense.output_widths[1:], spec.frequencies
         try:
@@ -49,84 +64,136 @@ class Pipeline:
 
     def extract(
         self,
-        grey: Grey,
-        mask: Grey | None,
-        budget: int | None,
-        threshold: float,
-        *,
-        upright: bool,
-        describe: bool = True,
-    ) -> Features:
-        """The best keypoints whose logit is above `threshold`."""
-        spec = self.spec
-        shapes = level_shapes(grey.shape, spec.pyramid_step)
-        scores, maps = self._run_dense(grey, shapes, range(len(shapes)))
-        xy, logit, level = _kernels.find_centroids(
-            scores, shapes, threshold, budget or sys.maxsize, mask, thread_count()
-        )
-        size = (spec.keypoint_size * spec.pyramid_step**level).astype(np.float32)
-        frames = self._frames(shapes, xy, size)
-        if not upright:
-            frames.degrees[:] = self._orient(maps, frames)
-        rows = self._describe(maps, frames) if describe else np.empty((len(xy), 0), np.float32)
-        return Features(xy, size, frames.degrees, 1 / (1 + np.exp(-logit)), rows)
+        images: Sequence[object],
+        masks: Sequence[object],
+        request: Request,
+        download: bool = True,
+    ) -> list[Features]:
+        """The features of each image, on the host or, without `download`, where they were made."""
+        found: dict[int, Features] = {}
+        for batch in self._batches(images, masks):
+            greys, allowed = zip(*batch.values(), strict=True)
+            inputs = self.engine.upload([greys] if allowed[0] is None else [greys, allowed])
+            work = functools.partial(self._extract_batch, request)
+            outputs = self.engine.run((self, request) if request.budget else None, work, *inputs)
+            counts, *fields = self.engine.download(outputs) if download else outputs
+            for row, (index, count) in enumerate(zip(batch, counts.tolist(), strict=True)):
+                found[index] = Features(*(field[row, :count] for field in fields))
+        return [found[index] for index in range(len(images))]
 
-    def describe(self, grey: Grey, xy: Floats, size: Floats, degrees: Floats) -> Floats:
+    def _batches(
+        self, images: Sequence[object], masks: Sequence[object]
+    ) -> Iterator[dict[int, tuple[Array, Array | None]]]:
+        """Images that can go through together, by their index."""
+        waiting: dict[object, dict[int, tuple[Array, Array | None]]] = {}
+        for index, (grey, mask) in enumerate(map(self.engine.prepare, images, masks)):
+            kind = tuple(grey.shape), mask is None
+            waiting.setdefault(kind, {})[index] = grey, mask
+            if (len(waiting[kind]) + 1) * grey.shape[0] * grey.shape[1] > self.engine.batch_pixels:
+                yield waiting.pop(kind)
+        yield from waiting.values()
+
+    def _extract_batch(self, request: Request, grey: Array, mask: Array = None) -> list[Array]:
+        """Each image's count, then the fields of Features, padded to a common length."""
+        engine, xp, images = self.engine, self.engine.xp, len(grey)
+        shapes = level_shapes(grey.shape[1:], self.spec.pyramid_step)
+        scores, levels = self._run_dense(grey, shapes, range(len(shapes)))
+
+        # No two peaks share a 3x3 square.
+        most = sum((height // 3 + 1) * (width // 3 + 1) for height, width in shapes)
+        capacity = min(request.budget or most, most)
+        counts, level = self._zeros(xp.int32, images), self._zeros(xp.int32, images, capacity)
+        xy, logit = (
+            self._zeros(xp.float32, images, capacity, 2),
+            self._zeros(xp.float32, images, capacity),
+        )
+        outputs = counts, xy, logit, level
+        engine.call(_kernels.find_centroids, scores, shapes, request.threshold, mask, outputs)
+        rows = engine.rows_in_use(counts, capacity)
+        # Adding zero copies, so that the results do not hold on to the unused capacity.
+        xy, logit, level = xy[:, :rows] + 0, logit[:, :rows], level[:, :rows]
+
+        first = xp.arange(images, dtype=xp.int32, device=engine.device)[:, None] * len(shapes)
+        degrees = self._zeros(xp.float32, images * rows)
+        frames = _Frames((first + level).reshape(-1), xy.reshape(-1, 2), degrees, degrees + 1)
+        if not request.upright:
+            self._orient(levels, frames)
+        width = self.width if request.describe else 0
+        descriptors = self._describe(levels, frames) if width else self._zeros(xp.float32, 0)
+        size = xp.asarray(self.spec.keypoint_size * self.spec.pyramid_step**level, dtype=xp.float32)
+        score = 1 / (1 + xp.exp(-logit))
+        return [
+            counts,
+            xy,
+            size,
+            degrees.reshape(images, rows),
+            score,
+            descriptors.reshape(images, rows, width),
+        ]
+
+    def describe(self, grey: Array, xy: Floats, size: Floats, degrees: Floats) -> Floats:
         """Unit rows for any keypoints. Where `degrees` is NaN, the orientation is estimated."""
-        shapes = level_shapes(grey.shape, self.spec.pyramid_step)
-        frames = self._frames(shapes, xy, size)
-        used, position = np.unique(frames.level, return_inverse=True)
-        _, maps = self._run_dense(grey, shapes[: used.max(initial=-1) + 1], used)
-        frames = frames._replace(level=position.astype(np.int32))
+        if not len(xy):
+            return np.empty((0, self.width), np.float32)
+        step = self.spec.pyramid_step
+        shapes = level_shapes(grey.shape, step)
+        # Rounded, so that our own keypoints' sizes give their levels exactly.
+        exact = np.log(size / np.float64(self.spec.keypoint_size)) / np.log(step)
+        level = np.rint(exact).clip(0, len(shapes) - 1)
+        scale = (step ** (exact - level).clip(-0.5, 0.5).round(3)).astype(np.float32)
+        used, place = np.unique(level.astype(int), return_inverse=True)
+
+        # The keypoints without an angle go first, so that they are one slice.
         known = np.isfinite(degrees)
-        estimated = self._orient(maps, _Frames._make(field[~known] for field in frames))
-        frames.degrees[known], frames.degrees[~known] = degrees[known], estimated
-        return self._describe(maps, frames)
+        order = known.argsort(kind="stable")
+        fields = place.astype(np.int32), xy, np.where(known, degrees, np.float32(0)), scale
+        batch, *uploaded = self.engine.upload([[grey], *([field[order]] for field in fields)])
+        frames = _Frames._make(field[0] for field in uploaded)
+        _, levels = self._run_dense(batch, shapes[: used[-1] + 1], used)
+        self._orient(levels, _Frames._make(field[: np.count_nonzero(~known)] for field in frames))
+        (rows,) = self.engine.download([self._describe(levels, frames)])
+        return rows[order.argsort()]
+
+    def _zeros(self, dtype: object, *shape: int) -> Array:
+        return self.engine.xp.zeros(shape, dtype=dtype, device=self.engine.device)
 
     def _run_dense(
-        self, grey: Grey, shapes: list[Shape], wanted: Container[int]
-    ) -> tuple[list[Floats], list[list[Floats]]]:
-        levels = enumerate(normalized_levels(grey, shapes))
-        outputs = [dense_maps(self._dense, level) for index, level in levels if index in wanted]
-        return [output[0] for output in outputs], [output[1:] for output in outputs]
+        self, grey: Array, shapes: list[Shape], wanted: Container[int]
+    ) -> tuple[list[Array], _Levels]:
+        scores, levels = [], _Levels([], [])
+        for index, level in enumerate(self.engine.levels(grey, shapes)):
+            if index in wanted:
+                score, *maps = dense_maps(self.engine, self._dense, level)
+                scores.append(score)
+                levels.maps.append(maps)
+                levels.zooms.append(
+                    (shapes[index][1] / shapes[0][1], shapes[index][0] / shapes[0][0])
+                )
+        return scores, levels
 
-    def _frames(self, shapes: list[Shape], xy: Floats, size: Floats) -> _Frames:
-        """Upright frames, each on the level nearest to its keypoint's size."""
-        step = self.spec.pyramid_step
-        exact = np.log(size / np.float32(self.spec.keypoint_size)) / np.float32(np.log(step))
-        level = np.rint(exact).clip(0, len(shapes) - 1)
-        scale = np.float32(step) ** (exact - level).clip(-0.5, 0.5)
-        index = level.astype(np.int32)
-        zoom = (np.array(shapes) / shapes[0])[:, ::-1].astype(np.float32).take(index, axis=0)
-        return _Frames(index, (xy + 0.5) * zoom - 0.5, np.zeros_like(size), scale)
+    def _orient(self, levels: _Levels, upright: _Frames) -> None:
+        """Replace the frames' zero angles with the estimated ones."""
+        for frames in self._chunks(upright):
+            (histograms,) = self._orientation(*self._gather(self._compass, levels, frames))
+            self.engine.call(_kernels.histogram_degrees, histograms, frames.degrees)
 
-    def _orient(self, maps: list[list[Floats]], upright: _Frames) -> Floats:
-        degrees = np.empty_like(upright.degrees)
-        for rows, frames in _chunks(upright):
-            (histograms,) = self._orientation(*_gather(self._compass, maps, frames))
-            degrees[rows] = _kernels.histogram_degrees(histograms)
-        return degrees
+    def _describe(self, levels: _Levels, oriented: _Frames) -> Array:
+        rows = [self._zeros(self.engine.xp.float32, 0, self.width)]
+        for frames in self._chunks(oriented):
+            (offsets,) = self._offsets(*self._gather(self._compass, levels, frames))
+            rows += self._descriptor(*self._gather(self._rings, levels, frames, offsets))
+        return self.engine.xp.concatenate(rows)
 
-    def _describe(self, maps: list[list[Floats]], oriented: _Frames) -> Floats:
-        descriptors = np.empty((len(oriented.xy), self.width), np.float32)
-        for rows, frames in _chunks(oriented):
-            (offsets,) = self._offsets(*_gather(self._compass, maps, frames))
-            (descriptors[rows],) = self._descriptor(*_gather(self._rings, maps, frames, offsets))
-        return descriptors
+    def _chunks(self, frames: _Frames) -> Iterator[_Frames]:
+        for start in range(0, len(frames.xy), self.engine.chunk):
+            yield _Frames._make(field[start : start + self.engine.chunk] for field in frames)
 
-
-def _chunks(frames: _Frames) -> list[tuple[slice, _Frames]]:
-    pieces = [slice(start, start + CHUNK) for start in range(0, len(frames.xy), CHUNK)]
-    return [(rows, _Frames._make(field[rows] for field in frames)) for rows in pieces]
-
-
-def _gather(
-    pattern: _kernels.Pattern,
-    maps: list[list[Floats]],
-    frames: _Frames,
-    offsets: Floats | None = None,
-) -> list[Floats]:
-    count = len(frames.xy)
-    columns = [scratch(f"columns {i}", count, width) for i, width in enumerate(pattern.widths)]
-    _kernels.gather_hypercolumns(pattern, maps, *frames, offsets, columns, thread_count())
-    return columns
+    def _gather(
+        self, pattern: _kernels.Pattern, levels: _Levels, frames: _Frames, offsets: Array = None
+    ) -> list[Array]:
+        columns = [
+            self.engine.scratch(f"columns {index}", len(frames.xy), width)
+            for index, width in enumerate(pattern.widths)
+        ]
+        self.engine.call(_kernels.gather_hypercolumns, pattern, *levels, frames, offsets, columns)
+        return columns

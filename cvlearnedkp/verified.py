@@ -39,53 +39,44 @@ def match_images(
     Args:
         a: The query image.
         b: The train image.
-        detector: From `create_detector`, for another budget or model.
+        detector: From `create_detector`, for another budget, model or device.
     """
-    first, second = default_detector(detector).extract([a, b])
-    return to_keypoints(first), to_keypoints(second), to_dmatches(match_features(first, second))
+    detector = default_detector(detector)
+    first, second = detector.extract([a, b])
+    found = match_features(first, second, device=detector.device)
+    return to_keypoints(first), to_keypoints(second), to_dmatches(found)
 
 
-def match_features(a: Features, b: Features) -> Neighbours:
+def match_features(a: Features, b: Features, *, device: str = "cpu") -> Neighbours:
     """`match_images` for the results of `extract`, as arrays: query, train and distance."""
-    if not (isinstance(a, Features) and isinstance(b, Features)):
-        raise InputError("match_features takes two results of a detector's extract method")
-    return verified_matches(Described.of(a), Described.of(b))
+    if not all(isinstance(f, Features) and isinstance(f.xy, np.ndarray) for f in (a, b)):
+        raise InputError("match_features takes two results of extract, without on_device")
+    return verified_matches(Described.of(a), Described.of(b), device)
 
 
-def verified_matches(a: Described, b: Described) -> Neighbours:
+def verified_matches(a: Described, b: Described, device: str) -> Neighbours:
     # The local maps run from one image to the other. An order that depends on the images' content
     # alone makes the pairs the same whichever of them the caller names first.
     if a.frames.tobytes() > b.frames.tobytes():
-        return verified_matches(b, a).swapped()
-    candidates, mutual = _candidates(a.rows, b.rows)
+        return verified_matches(b, a, device).swapped()
+    candidates, mutual = _candidates(a.rows, b.rows, Search(device=device))
     kept = _kernels.verify_matches(a.frames, b.frames, candidates.query, candidates.train, mutual)
     found = candidates.where(kept)
     return found.where(_by_distance(found))
 
 
-def _candidates(rows_a: Rows, rows_b: Rows) -> tuple[Neighbours, int]:
+def _candidates(rows_a: Rows, rows_b: Rows, search: Search) -> tuple[Neighbours, int]:
     """Each keypoint's nearest few, with the mutual nearest at the front; and how many those are."""
-    forward, back = Search().nearest([(rows_a, rows_b, None), (rows_b, rows_a, None)], CANDIDATES)
-    choices_a, choices_b = _choices(forward, len(rows_a)), _choices(back, len(rows_b))
-    mutual = (choices_a[0].take(forward.query) == forward.train) & (
-        choices_b[0].take(forward.train) == forward.query
-    )
-    new = (choices_a.take(back.train, axis=1) != back.query).all(0)
-    found = Neighbours._make(
-        map(np.concatenate, zip(forward, back.where(new).swapped(), strict=True))
-    )
+    table_a, table_b = search.nearest([(rows_a, rows_b, None), (rows_b, rows_a, None)], CANDIDATES)
+    forward, back = table_a.flat(), table_b.flat()
+    mutual = table_a.train[:, 0].take(forward.query) == forward.train
+    mutual &= table_b.train[:, 0].take(forward.train) == forward.query
+    new = (table_a.train.T.take(back.train, axis=1) != back.query).all(0)
+    both = zip(forward, back.where(new).swapped(), strict=True)
+    found = Neighbours._make(map(np.concatenate, both))
     order = _by_distance(found)
     doubted = np.concatenate([~mutual, np.ones(np.count_nonzero(new), bool)])
     return found.where(order[doubted[order].argsort(kind="stable")]), int(np.count_nonzero(mutual))
-
-
-def _choices(found: Neighbours, count: int) -> NDArray[np.int32]:
-    """choices[rank, query] is a train row, or -1."""
-    counts = np.bincount(found.query, minlength=count)
-    rank = np.arange(len(found.query)) - (counts.cumsum() - counts).take(found.query)
-    choices = np.full((CANDIDATES, count), -1, np.int32)
-    choices[rank, found.query] = found.train
-    return choices
 
 
 def _by_distance(found: Neighbours) -> NDArray[np.int64]:

@@ -21,12 +21,12 @@ rate = video.get(cv2.CAP_PROP_FPS) or 25
 output = cv2.VideoWriter(sys.argv[3], cv2.VideoWriter.fourcc(*"MJPG"), rate, size)
 
 while video.grab():
-    _, frame = video.retrieve()
+    frame = video.retrieve()[1]
     seen = detector.extract(frame)
-    query, train, distances = cvlearnedkp.match_features(target, seen)
+    query, train, _ = cvlearnedkp.match_features(target, seen)
     homography = None
     if len(query) >= 15:
-        homography, _ = cv2.findHomography(target.xy[query], seen.xy[train], cv2.USAC_MAGSAC, 3)
+        homography = cv2.findHomography(target.xy[query], seen.xy[train], cv2.USAC_MAGSAC, 3)[0]
     if homography is None:
         print("lost")
     else:

@@ -1,18 +1,59 @@
 import cv2
+import numpy as np
 import pytest
 from scenes import photo
 
 import cvlearnedkp
 from cvlearnedkp import _kernels
+from cvlearnedkp.engine import cuda_problem, engine_for
+
+GPU = pytest.param("gpu", marks=pytest.mark.gpu)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and (problem := cuda_problem()):
+        pytest.skip(problem)
+
+
+@pytest.fixture(autouse=True)
+def fastest_isa():
+    _kernels.use_isa(_kernels.supported_isas()[-1])
 
 
 @pytest.fixture(params=_kernels.supported_isas())
 def isa(request):
     """Runs a test once for each instruction set of this CPU."""
-    before = _kernels.current_isa()
     _kernels.use_isa(request.param)
-    yield request.param
-    _kernels.use_isa(before)
+
+
+@pytest.fixture(params=[*_kernels.supported_isas(), "serial", GPU])
+def call(request):
+    """Calls a kernel on NumPy arrays: with each instruction set, and in its CUDA form."""
+    if request.param == "gpu":
+        return call_on_gpu
+    if request.param == "serial":
+        return lambda kernel, *arguments: kernel(*arguments, _kernels.Queue.serial())
+    _kernels.use_isa(request.param)
+    return lambda kernel, *arguments: kernel(*arguments, 2)
+
+
+def call_on_gpu(kernel, *arguments):
+    import torch
+
+    copies = []
+
+    def moved(value):
+        if isinstance(value, list | tuple):
+            return [moved(each) for each in value]
+        if isinstance(value, np.ndarray):
+            copies.append((value, torch.tensor(value, device="cuda")))
+            return copies[-1][1]
+        return value
+
+    with torch.cuda.stream(torch.cuda.Stream()):
+        engine_for("cuda").call(kernel, *moved(arguments))
+        for array, tensor in copies:
+            array[...] = tensor.cpu().numpy()
 
 
 @pytest.fixture

@@ -17,30 +17,26 @@ def ints(*values):
     return np.array(values, np.int32)
 
 
+DETECTIONS = [ints(0, 0), floats(2, 2, 2), floats(2, 2), ints([0, 0], [0, 0])]
+PAIR = [floats(2, 4), floats(3, 4), np.ones((2, 3), np.uint8)]
 CALLS = {
     "shrink": (lambda a, b: _kernels.shrink(a, b, 2), [floats(8, 8), floats(4, 4)]),
     "normalize": (lambda a, b: _kernels.normalize_contrast(a, b, 2), [floats(4, 4), floats(8, 8)]),
     "centroids": (
-        lambda a, m: _kernels.find_centroids([a], [(12, 12)], 0, 5, m, 2),
-        [floats(3, 3, 16), np.ones((12, 12), np.uint8)],
+        lambda a, m, *out: _kernels.find_centroids([a], [(12, 12)], 0, m, out, 2),
+        [floats(2, 3, 3, 16), np.ones((2, 12, 12), np.uint8), *DETECTIONS],
     ),
-    "histogram": (_kernels.histogram_degrees, [floats(3, 8)]),
+    "blobs": (lambda a, *out: _kernels.find_blobs(a, 0, out, 2), [floats(2, 3, 3), *DETECTIONS]),
+    "histogram": (lambda *a: _kernels.histogram_degrees(*a, 2), [floats(3, 8), floats(3)]),
     "gather": (
-        lambda m, *a: _kernels.gather_hypercolumns(PATTERN, [[m]], *a[:-1], a[-1:], 2),
-        [
-            floats(3, 3, 8),
-            ints(0, 0),
-            floats(2, 2),
-            floats(2),
-            floats(2),
-            floats(2, 2),
-            floats(2, 8),
-        ],
+        lambda m, *a: _kernels.gather_hypercolumns(PATTERN, [[m]], [(1, 1)], a[:4], a[4], a[5:], 2),
+        [floats(1, 3, 3, 8), ints(0, 0), *(floats(2, *rest) for rest in ([2], [], [], [2], [8]))],
     ),
     "neighbours": (
-        lambda *pair: _kernels.find_neighbours([pair], [(0, 4)], 2, 9, 2),
-        [floats(2, 4), floats(3, 4), np.ones((2, 3), np.uint8)],
+        lambda *a: _kernels.find_neighbours([a[:3]], [(0, 4)], *a[3:], 2),
+        [*PAIR, ints([0, 0], [0, 0]), floats(2, 2)],
     ),
+    "within": (lambda *pair: _kernels.find_within(pair, 9, 2), PAIR),
     "verify": (
         lambda *a: _kernels.verify_matches(*a, 1),
         [floats(2, 4), floats(2, 4), ints(0, 1), ints(1, 0)],
@@ -52,6 +48,7 @@ CALLS = {
 }
 DAMAGE = {
     "dtype": lambda a: a.astype(np.float64),
+    "byte order": lambda a: a.astype(">i4"),
     "axes": lambda a: a[None],
     "stride": lambda a: np.repeat(a, 2, -1)[..., ::2],
     "length": lambda a: a[..., :1].copy(),
@@ -64,13 +61,13 @@ def test_each_damaged_argument_is_refused(name, damage):
     call, arrays = CALLS[name]
     call(*arrays)
     for index, array in enumerate(arrays):
-        if damage == "length" and (name, index) in [("shrink", 1), ("normalize", 0)]:
-            continue  # The smaller image may have any size.
+        if damage == "length" and (name, index) in [("shrink", 1), ("normalize", 0), ("blobs", 0)]:
+            continue  # These may have any size.
         with pytest.raises(ValueError):
             call(*arrays[:index], DAMAGE[damage](array), *arrays[index + 1 :])
 
 
-@pytest.mark.parametrize(("name", "index"), [("gather", 1), ("verify", 2), ("verify", 3)])
+@pytest.mark.parametrize(("name", "index"), [("verify", 2), ("verify", 3)])
 @pytest.mark.parametrize("value", [-1, 2])
 def test_indices_out_of_range_are_refused(name, index, value):
     call, arrays = CALLS[name]

@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 
@@ -14,9 +15,21 @@ def cells(score):
     return padded.reshape(rows, 4, columns, 4).swapaxes(1, 2).reshape(rows, columns, 16).copy()
 
 
-def find(scores, threshold=-np.inf, budget=10**9, mask=None):
-    shapes = [score.shape for score in scores]
-    return _kernels.find_centroids(list(map(cells, scores)), shapes, threshold, budget, mask, 2)
+def detect(call, kernel, images, budget, *arguments):
+    """For each image, rows of x, y, score and label."""
+    counts, label = np.full(images, -1, np.int32), np.full((images, budget), -7, np.int32)
+    xy, score = np.zeros((images, budget, 2), np.float32), np.zeros((images, budget), np.float32)
+    call(kernel, *arguments, (counts, xy, score, label))
+    assert (label != -7).sum(1).tolist() == counts.tolist()
+    return [rows[:count] for rows, count in zip(np.dstack([xy, score, label]), counts, strict=True)]
+
+
+def find(call, batch, threshold=-np.inf, budget=9999, masks=None):
+    levels = [np.stack([cells(score) for score in level]) for level in zip(*batch, strict=True)]
+    shapes = [score.shape for score in batch[0]]
+    return detect(
+        call, _kernels.find_centroids, len(batch), budget, levels, shapes, threshold, masks
+    )
 
 
 def expected(scores, threshold):
@@ -30,36 +43,66 @@ def expected(scores, threshold):
 
 @pytest.mark.parametrize("ties", [False, True])
 @pytest.mark.parametrize("shape", [(9, 9), (17, 90), (150, 203), (73, 72)])
-def test_equals_reference(isa, shape, ties):
+def test_a_batch_equals_reference(call, shape, ties):
     rng = np.random.default_rng(1)
-    scores = [rng.normal(0, 2, size).astype(np.float32) for size in (shape, (40, 31))]
-    scores = [score.round() for score in scores] if ties else scores
-    wanted = expected(scores, 1.5)
-    assert len(wanted) > 10
-    for budget in (0, 7, 10**9):
-        found = np.column_stack(find(scores, 1.5, budget))
-        np.testing.assert_allclose(found, wanted[:budget], atol=1e-3)
+    batch = [
+        [rng.normal(mean, 2, size).astype(np.float32) for size in (shape, (40, 31))]
+        for mean in (0, -99, -4)
+    ]
+    batch = [[score.round() if ties else score for score in scores] for scores in batch]
+    wanted = [expected(scores, -1.5) for scores in batch]
+    assert len(wanted[0]) > 10 and not len(wanted[1])
+    for budget in (0, 7, 9999):
+        for found, rows in zip(find(call, batch, -1.5, budget), wanted, strict=True):
+            np.testing.assert_allclose(found, rows[:budget], atol=1e-3)
 
 
-def test_mask_is_applied_before_the_budget(isa):
-    scores = [np.random.default_rng(2).normal(size=(120, 160)).astype(np.float32)]
-    mask = np.random.default_rng(3).binomial(1, 0.1, (120, 160)).astype(np.uint8)
-    wanted = expected(scores, -np.inf)
-    x, y = np.floor(wanted[:, :2] + 0.5).astype(int).T
-    found = np.column_stack(find(scores, budget=25, mask=mask))
-    assert len(found) == 25
-    np.testing.assert_allclose(found, wanted[mask[y, x] > 0][:25], atol=1e-3)
+def test_masks_are_applied_before_the_budget(call):
+    rng = np.random.default_rng(2)
+    batch = rng.standard_normal((2, 1, 120, 160), np.float32)
+    masks = rng.binomial(1, 0.1, (2, 120, 160)).astype(np.uint8)
+    for found, scores, mask in zip(find(call, batch, -9, 25, masks), batch, masks, strict=True):
+        wanted = expected(scores, -9)
+        x, y = np.floor(wanted[:, :2] + 0.5).astype(int).T
+        assert len(found) == 25
+        np.testing.assert_allclose(found, wanted[mask[y, x] > 0][:25], atol=1e-3)
 
 
-def test_flat_tiny_and_non_finite_maps(isa):
-    assert not len(find([np.zeros((50, 50), np.float32)])[0])
-    assert not len(find([np.eye(8, dtype=np.float32)])[0])
+def test_flat_tiny_empty_and_non_finite_maps(call):
+    assert not len(find(call, [[np.zeros((50, 50), np.float32)]])[0])
+    assert not len(find(call, [[np.eye(8, dtype=np.float32)]])[0])
+    nothing = [np.zeros((0, 4, 4, 16), np.float32)]
+    assert detect(call, _kernels.find_centroids, 0, 5, nothing, [(16, 16)], 0, None) == []
     score = np.zeros((30, 30), np.float32)
     score[10, 12], score[20, 20], score[20, 21] = np.inf, np.nan, 5
-    assert find([score], threshold=0)[0].tolist() == [[12, 10]]
+    assert find(call, [[score]], threshold=0)[0].tolist() == [[12, 10, np.inf, 0]]
 
 
-def test_histogram_angle_equals_reference():
+def expected_blobs(probability, threshold):
+    count, labels = cv2.connectedComponents(np.uint8(probability > threshold))
+    rows = []
+    for label in sorted(range(1, count), key=lambda label: np.argmax(labels == label)):
+        weights = probability[labels == label]
+        y, x = np.average(np.argwhere(labels == label), 0, weights)
+        rows.append((x, y, weights.max(), len(weights)))
+    return np.array(sorted(rows, key=lambda row: -row[2])).reshape(-1, 4)
+
+
+@pytest.mark.parametrize("threshold", [0, 0.55, 0.8, 1])
+@pytest.mark.parametrize("shape", [(1, 1), (1, 40), (41, 1), (37, 53)])
+def test_blobs_equal_connected_components(call, shape, threshold):
+    maps = np.float32(np.random.default_rng(3).integers(17, size=(3, *shape)) / 16)
+    for budget in (4, 999):
+        batch = detect(call, _kernels.find_blobs, 3, budget, maps, threshold)
+        for found, probability in zip(batch, maps, strict=True):
+            np.testing.assert_allclose(
+                found, expected_blobs(probability, threshold)[:budget], atol=1e-4
+            )
+
+
+def test_histogram_angle_equals_reference(call):
     logits = np.random.default_rng(4).normal(0, 3, (500, 32)).astype(np.float32)
-    wanted = np.degrees(reference.histogram_angle(torch.tensor(logits)).numpy())
-    np.testing.assert_allclose(_kernels.histogram_degrees(logits), wanted, atol=1e-3)
+    degrees = np.empty(500, np.float32)
+    call(_kernels.histogram_degrees, logits, degrees)
+    wanted = reference.histogram_angle(torch.tensor(logits)).rad2deg()
+    np.testing.assert_allclose(degrees, wanted, atol=1e-3)

@@ -71,7 +71,7 @@ def test_extract_and_colmap(run):
 
 
 def test_info(run):
-    assert all(fact in run("info")[1] for fact in (cv2.__version__, _kernels.current_isa()))
+    assert all(fact in run("info")[1] for fact in (cv2.__version__, _kernels.current_isa(), "CUDA"))
 
 
 @pytest.mark.parametrize(

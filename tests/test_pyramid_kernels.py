@@ -4,7 +4,7 @@ import pytest
 from cvlearnedkp import _kernels
 
 torch = pytest.importorskip("torch")
-from training import reference  # noqa: E402
+from cvlearnedkp.cuda import pyramid as reference  # noqa: E402
 
 SHAPES = [(1, 1), (1, 37), (5, 7), (33, 67), (130, 255), (301, 402)]
 

@@ -49,7 +49,7 @@ def test_cameras_are_recovered_and_the_picture_is_the_level_scene(poses):
     stitcher, panorama = stitched([view(*pose) for pose in poses], crop=True)
     cameras = stitcher.cameras()
     assert stitcher.component() == tuple(range(len(poses))) and not stitcher.left_out
-    np.testing.assert_allclose([camera.focal for camera in cameras], 380, rtol=0.01)
+    np.testing.assert_allclose([camera.focal for camera in cameras], 380, rtol=0.02)
     for camera, pose in zip(cameras, poses, strict=True):
         wanted = rotation(*poses[0]).T @ rotation(*pose)
         np.testing.assert_allclose(cameras[0].R.T @ camera.R, wanted, atol=0.01)

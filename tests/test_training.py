@@ -4,8 +4,9 @@ import pytest
 from scenes import photo, write_images
 
 from cvlearnedkp import create_detector
+from cvlearnedkp.engine import CPU
 from cvlearnedkp.model_file import load_model
-from cvlearnedkp.pipeline import Pipeline
+from cvlearnedkp.pipeline import Pipeline, Request
 
 torch = pytest.importorskip("torch")
 from kornia.feature import ALIKED  # noqa: E402
@@ -40,7 +41,7 @@ def test_the_exported_model_computes_what_was_trained(train, capsys):
     network = recipe.network.eval()
     grey = cv2.cvtColor(photo("astronaut")[:96, 160:288], cv2.COLOR_BGR2GRAY)
     # Five steps teach no confidence, so the threshold is lifted.
-    found = Pipeline(load_model(model)).extract(grey, None, 20, -np.inf, upright=False)
+    (found,) = Pipeline(load_model(model), CPU).extract([grey], [None], Request(20, -np.inf, False))
     assert len(found) == 20
     with torch.no_grad():
         scores, maps = network(torch.tensor(grey).float()[None, None])

@@ -2,17 +2,21 @@
 
 import copy
 import io
+import tempfile
 import warnings
 from dataclasses import replace
 
+import onnx
 import torch
 from torch import Tensor, nn
 
 from cvlearnedkp.model_file import Model
+from cvlearnedkp.onnx_graph import onnxruntime
 
 from .network import SPEC, FeatureNetwork
 from .reference import gather
 
+OPSET = 17
 BLANK_MARGIN = 0.25  # Logits by which the threshold clears the score of a blank image.
 
 
@@ -39,15 +43,33 @@ def _to_onnx(module: nn.Module, inputs: list[Tensor], free_axes: dict[int, str])
             graph,  # type: ignore[arg-type]
             input_names=names,
             dynamic_axes=dict.fromkeys(names, free_axes),
-            opset_version=17,
+            opset_version=OPSET,
             dynamo=False,
         )
-    return graph.getvalue()
+    return _folded(graph.getvalue())
+
+
+def _folded(graph: bytes) -> bytes:
+    """The graph with its constants worked out, which leaves few kinds of operator to run."""
+    options = onnxruntime.SessionOptions()
+    # The basic level changes nothing that depends on the machine.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    with tempfile.TemporaryDirectory() as folder:
+        options.optimized_model_filepath = f"{folder}/graph.onnx"
+        onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        folded = onnx.load(options.optimized_model_filepath)
+    # It lists each of its private operator sets, which other versions of it may not know.
+    del folded.opset_import[:]
+    folded.opset_import.append(onnx.helper.make_opsetid("", OPSET))
+    return folded.SerializeToString()
 
 
 @torch.no_grad()
 def export_model(trained: FeatureNetwork) -> Model:
     network = copy.deepcopy(trained).cpu().eval()
+    for layers in network.descriptor.children():
+        if isinstance(layers, nn.Sequential):
+            layers[0], layers[1] = nn.utils.fuse_linear_bn_eval(layers[0], layers[1]), nn.Identity()  # type: ignore[type-var,arg-type]
     blank = torch.zeros(1, 1, 256, 256)
     score, *maps = network.dense(blank)
     xy, angle = torch.zeros(1, 3, 2), torch.zeros(1, 3)

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from cvlearnedkp.cuda.pyramid import normalize_contrast
 from cvlearnedkp.model_file import ModelSpec, Sample
 
 from . import reference
@@ -125,7 +126,10 @@ class Descriptor(nn.Module):
     def forward(self, near: Tensor, far: Tensor) -> Tensor:
         near, far = self.near(near), self.far(far)
         blocks = self.context_near(near) + self.context_far(far), self.local(near)
-        return torch.cat([F.normalize(block.float(), dim=1) for block in blocks], 1) * 0.5**0.5
+        units = [
+            b / (b.norm(dim=1, keepdim=True) + 1e-12) for b in (each.float() for each in blocks)
+        ]
+        return torch.cat(units, 1) * 0.5**0.5
 
 
 class FeatureNetwork(nn.Module):
@@ -140,7 +144,7 @@ class FeatureNetwork(nn.Module):
 
     def forward(self, grey: Tensor) -> tuple[Tensor, list[Tensor]]:
         """Scores, (B, H, W), and feature maps of (B, 1, H, W) grey levels."""
-        images = reference.normalize_contrast(grey).contiguous(memory_format=torch.channels_last)
+        images = normalize_contrast(grey).contiguous(memory_format=torch.channels_last)
         cells, *maps = self.dense(images)
         return F.pixel_shuffle(cells, SCORE_CELL)[:, 0].contiguous(), maps
 

@@ -16,27 +16,6 @@ PEAK_RADIUS = 2
 BORDER = 4
 
 
-def shrink(images: Tensor, height: int, width: int) -> Tensor:
-    return F.interpolate(images, (height, width), mode="bilinear", antialias=True)
-
-
-def _blur(images: Tensor, sigma: float) -> Tensor:
-    """A wide Gaussian blur, computed on the means of 4x4 cells."""
-    radius = round(2.5 * sigma / 4)
-    taps = torch.exp(-0.5 * (torch.arange(-radius, radius + 1).to(images) * 4 / sigma) ** 2)
-    taps = taps / taps.sum()
-    cells = F.pad(F.avg_pool2d(images, 4, ceil_mode=True), [radius] * 4, mode="replicate")
-    cells = F.conv2d(F.conv2d(cells, taps.view(1, 1, -1, 1)), taps.view(1, 1, 1, -1))
-    blurred = F.interpolate(cells, scale_factor=4, mode="bilinear")
-    return blurred[..., : images.shape[-2], : images.shape[-1]]
-
-
-def normalize_contrast(images: Tensor) -> Tensor:
-    """Grey levels from 0 to 255, (B, 1, H, W), to detail over local contrast."""
-    detail = images - _blur(images, 8)
-    return detail / (_blur(detail.abs(), 12) + 3)
-
-
 def find_peaks(score: Tensor) -> Tensor:
     """The (x, y) of each 5x5 maximum of an (H, W) map, best first.
 

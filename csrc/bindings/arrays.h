@@ -1,4 +1,4 @@
-// Checked views of NumPy arrays. Every argument passes through here before a kernel sees it.
+// Checked views of arrays. Every argument passes through here before a kernel sees it.
 #pragma once
 
 #include <pybind11/numpy.h>
@@ -7,8 +7,9 @@
 
 #include <optional>
 #include <string>
+#include <variant>
 
-#include "plane.h"
+#include "queue.h"
 
 namespace cvlearnedkp::bindings {
 
@@ -18,39 +19,95 @@ using namespace py::literals;
 constexpr int64_t kAny = -1;
 constexpr int64_t kLongestAxis = 1 << 27;  // Leaves the kernels' int arithmetic room to spare.
 
-inline void require(bool holds, const std::string& message) {
+inline void require(bool holds, const char* message) {
   if (!holds) throw py::value_error(message);
 }
 
-template <class T>
-bool holds(const py::array& array) {
-  return array.dtype().equal(py::dtype::of<std::remove_const_t<T>>());
-}
+// What a NumPy array, or an object with __cuda_array_interface__, says of itself.
+struct Description {
+  void* data;
+  std::vector<int64_t> shape;
+  char kind;  // As NumPy's, or 0 for a foreign byte order.
+  size_t item_size;
+  bool dense, writable;
 
-// The data of a dense array of type T and of this shape. It must be writable unless T is const.
-template <class T>
-T* checked(const py::array& array, const char* name, std::initializer_list<int64_t> shape) {
-  const auto check = [&](bool holds, const char* fault) {
-    if (!holds) throw py::value_error(std::string(name) + fault);
-  };
-  check(holds<T>(array), " has the wrong dtype");
-  check(array.ndim() == static_cast<int>(shape.size()), " has the wrong number of axes");
-  int axis = 0;
-  for (int64_t length : shape) {
-    check(length == kAny || array.shape(axis) == length, " has the wrong shape");
-    check(array.shape(axis++) <= kLongestAxis, " is too large");
+  template <class T>
+  bool holds() const {
+    return item_size == sizeof(T) && kind == (std::is_floating_point_v<T> ? 'f'
+                                              : std::is_signed_v<T>       ? 'i'
+                                                                          : 'u');
   }
-  check(array.flags() & py::array::c_style, " must be C-contiguous");
-  check(reinterpret_cast<uintptr_t>(array.data()) % alignof(T) == 0, " must be aligned");
-  check(std::is_const_v<T> || array.writeable(), " must be writable");
-  return static_cast<T*>(const_cast<void*>(array.data()));
-}
+};
+
+Description describe_host_array(py::handle array, const char* name);
+Description describe_cuda_array(py::handle array, const char* name);
 
 template <class T>
-Plane<T> plane(const py::array& array, const char* name, int64_t rows = kAny,
-               int64_t columns = kAny) {
-  T* data = checked<T>(array, name, {rows, columns});
-  return {data, static_cast<int>(array.shape(0)), static_cast<int>(array.shape(1))};
+struct View {
+  T* data;
+  std::array<int, 4> shape;
+
+  Plane<T> plane() const { return {data, shape[0], shape[1]}; }
+};
+
+// Where a call runs: on a number of the CPU's threads, or on a queue.
+class Place {
+ public:
+  using Argument = std::variant<int, Queue*>;
+
+  explicit Place(Argument where = 1) {
+    if (const int* count = std::get_if<int>(&where)) {
+      threads = *count;
+    } else {
+      queue = std::get<Queue*>(where);
+      require(queue, "where must be a number of threads or a Queue");
+    }
+  }
+
+  Description describe(py::handle array, const char* name) const {
+    return queue && queue->on_gpu() ? describe_cuda_array(array, name)
+                                    : describe_host_array(array, name);
+  }
+
+  // A dense array of type T and of this shape. It must be writable unless T is const.
+  template <class T>
+  View<T> view(py::handle array, const char* name, std::initializer_list<int64_t> shape) const {
+    const auto check = [&](bool holds, const char* fault) {
+      if (!holds) throw py::value_error(std::string(name) + fault);
+    };
+    const Description found = describe(array, name);
+    check(found.holds<T>(), " has the wrong dtype");
+    check(found.shape.size() == shape.size(), " has the wrong number of axes");
+    View<T> view{static_cast<T*>(found.data), {}};
+    bool empty = false;
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      const int64_t wanted = shape.begin()[axis], length = found.shape[axis];
+      check(wanted == kAny || length == wanted, " has the wrong shape");
+      check(length >= 0 && length <= kLongestAxis, " is too large");
+      view.shape[axis] = length;
+      empty |= length == 0;
+    }
+    check(found.dense, " must be C-contiguous");
+    check(reinterpret_cast<uintptr_t>(found.data) % alignof(T) == 0, " must be aligned");
+    check(std::is_const_v<T> || found.writable, " must be writable");
+    if (queue && !empty) queue->check_address(found.data, name);
+    return view;
+  }
+
+  // Runs `job` on the queue, or else through `on_cpu`, without the GIL.
+  template <class Job>
+  void run(const Job& job, void (*on_cpu)(const Job&, int)) const {
+    const py::gil_scoped_release released;
+    queue ? queue->run(job) : on_cpu(job, threads);
+  }
+
+  Queue* queue = nullptr;
+  int threads = 1;
+};
+
+template <class T>
+View<T> host_view(py::handle array, const char* name, std::initializer_list<int64_t> shape) {
+  return Place().view<T>(array, name, shape);
 }
 
 template <class T>

@@ -9,7 +9,7 @@ class Field {
  public:
   Field(const py::type& type, const char* name)
       : descriptor_(type.attr(name)), set_(Py_TYPE(descriptor_.ptr())->tp_descr_set) {
-    require(set_, std::string(name) + " is not a field that can be set");
+    require(set_, "the type lacks a field that can be set");
   }
 
   void set(const py::object& object, const py::object& value) const {
@@ -24,10 +24,10 @@ class Field {
 py::tuple make_dmatches(const py::type& type, const py::array& query, const py::array& train,
                         const py::array& image, const py::array& distance) {
   const int64_t count = query.size();
-  const int32_t* queries = checked<const int32_t>(query, "query", {count});
-  const int32_t* trains = checked<const int32_t>(train, "train", {count});
-  const int32_t* images = checked<const int32_t>(image, "image", {count});
-  const float* distances = checked<const float>(distance, "distance", {count});
+  const int32_t* queries = host_view<const int32_t>(query, "query", {count}).data;
+  const int32_t* trains = host_view<const int32_t>(train, "train", {count}).data;
+  const int32_t* images = host_view<const int32_t>(image, "image", {count}).data;
+  const float* distances = host_view<const float>(distance, "distance", {count}).data;
   const Field query_field(type, "queryIdx"), train_field(type, "trainIdx");
   const Field image_field(type, "imgIdx"), distance_field(type, "distance");
   py::tuple matches(count);

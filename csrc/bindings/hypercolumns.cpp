@@ -1,11 +1,10 @@
-#include "hypercolumns.h"
-
 #include "arrays.h"
 
 namespace cvlearnedkp::bindings {
 namespace {
 
 using SampleFields = std::tuple<int, float, float, float, int, int>;
+using FrameArrays = std::tuple<py::object, py::object, py::object, py::object>;
 
 Pattern make_pattern(const std::vector<SampleFields>& fields, const std::vector<int>& strides,
                      const std::vector<int>& channels, const std::vector<int>& frequencies) {
@@ -16,37 +15,46 @@ Pattern make_pattern(const std::vector<SampleFields>& fields, const std::vector<
   return Pattern(samples, strides, channels, frequencies);
 }
 
-void bind_gather(const Pattern& pattern, const std::vector<std::vector<py::array>>& levels,
-                 const py::array& level, const py::array& xy, const py::array& degrees,
-                 const py::array& scale, const std::optional<py::array>& offsets,
-                 const std::vector<py::array>& outputs, int threads) {
-  std::vector<FeatureMap> maps;
+void bind_gather(const Pattern& pattern, const std::vector<std::vector<py::object>>& levels,
+                 const std::vector<std::pair<float, float>>& zooms, const FrameArrays& frames,
+                 const py::object& offsets, const std::vector<py::object>& outputs,
+                 Place::Argument where) {
+  require(!levels.empty() && zooms.size() == levels.size(), "each level needs maps and a zoom");
+  const Place place(where);
+  GatherJob job{pattern, {}, {}, {}, {}};
+  int64_t images = kAny;
   for (const auto& arrays : levels) {
     require(arrays.size() == pattern.channels.size(), "a level has the wrong number of maps");
     for (size_t i = 0; i < arrays.size(); ++i) {
-      const float* data = checked<const float>(arrays[i], "map", {kAny, kAny, pattern.channels[i]});
-      require(arrays[i].size() > 0, "a map is empty");
-      maps.push_back({data, static_cast<int>(arrays[i].shape(0)),
-                      static_cast<int>(arrays[i].shape(1)), pattern.channels[i]});
+      const auto map =
+          place.view<const float>(arrays[i], "map", {images, kAny, kAny, pattern.channels[i]});
+      require(map.shape[0] && map.shape[1] && map.shape[2], "a map is empty");
+      images = map.shape[0];
+      job.maps.push_back({map.data, map.shape[1], map.shape[2], map.shape[3]});
     }
   }
-  const int32_t* indices = checked<const int32_t>(level, "level", {kAny});
-  const int64_t count = level.size(), values = 2 * pattern.samples.size();
-  require(std::all_of(indices, indices + count, [&](size_t i) { return i < levels.size(); }),
-          "a keypoint's level does not exist");
-  const Frames frames{
-      count,
-      indices,
-      checked<const float>(xy, "xy", {count, 2}),
-      checked<const float>(degrees, "degrees", {count}),
-      checked<const float>(scale, "scale", {count}),
-      offsets ? checked<const float>(*offsets, "offsets", {count, values}) : nullptr};
+  require(images > 0 && images * levels.size() <= kLongestAxis, "there are no maps, or too many");
+  for (const auto& [x, y] : zooms) job.zooms.push_back({x, y});
+
+  const auto& [places, xy, degrees, scale] = frames;
+  const auto indices = place.view<const int32_t>(places, "place", {kAny});
+  const int64_t count = indices.shape[0], values = 2 * pattern.samples.size();
+  job.frames = {count,
+                static_cast<int>(images),
+                static_cast<int>(levels.size()),
+                indices.data,
+                place.view<const float>(xy, "xy", {count, 2}).data,
+                place.view<const float>(degrees, "degrees", {count}).data,
+                place.view<const float>(scale, "scale", {count}).data,
+                offsets.is_none()
+                    ? nullptr
+                    : place.view<const float>(offsets, "offsets", {count, values}).data};
   require(outputs.size() == pattern.widths.size(), "the pattern needs another number of outputs");
-  std::vector<Plane<float>> targets;
   for (size_t i = 0; i < outputs.size(); ++i) {
-    targets.push_back(plane<float>(outputs[i], "output", count, pattern.widths[i]));
+    job.outputs.push_back(
+        place.view<float>(outputs[i], "output", {count, pattern.widths[i]}).plane());
   }
-  without_gil([&] { gather_hypercolumns(pattern, maps, frames, targets, threads); });
+  place.run(job, gather_hypercolumns);
 }
 
 }  // namespace
@@ -55,8 +63,8 @@ void register_hypercolumns(py::module_& module) {
   py::class_<Pattern>(module, "Pattern")
       .def(py::init(&make_pattern), "samples"_a, "strides"_a, "channels"_a, "frequencies"_a)
       .def_readonly("widths", &Pattern::widths);
-  module.def("gather_hypercolumns", bind_gather, "pattern"_a, "maps"_a, "level"_a, "xy"_a,
-             "degrees"_a, "scale"_a, "offsets"_a, "outputs"_a, "threads"_a);
+  module.def("gather_hypercolumns", bind_gather, "pattern"_a, "maps"_a, "zooms"_a, "frames"_a,
+             "offsets"_a, "outputs"_a, "where"_a);
 }
 
 }  // namespace cvlearnedkp::bindings

@@ -3,6 +3,7 @@
 
 namespace cvlearnedkp::bindings {
 
+void register_queue(py::module_& module);
 void register_pyramid(py::module_& module);
 void register_centroids(py::module_& module);
 void register_hypercolumns(py::module_& module);
@@ -15,6 +16,7 @@ PYBIND11_MODULE(_kernels, module) {
   module.def("supported_isas", supported_isa_names);
   module.def("current_isa", [] { return supported_isa_names()[static_cast<int>(current_isa())]; });
   module.def("use_isa", use_isa, "name"_a);
+  register_queue(module);
   register_pyramid(module);
   register_centroids(module);
   register_hypercolumns(module);

@@ -1,54 +1,65 @@
-#include "pruning.h"
-
 #include "arrays.h"
 
 namespace cvlearnedkp::bindings {
 namespace {
 
-using TaskArrays = std::tuple<py::array, py::array, std::optional<py::array>>;
+using TaskArrays = std::tuple<py::object, py::object, py::object>;
 
-Descriptors descriptors(const py::array& rows, const char* name, bool bytes, int64_t width) {
-  if (!bytes) return {plane<const float>(rows, name, kAny, width), {}};
-  require(width <= kMostByteColumns, "uint8 rows can have at most 16384 columns");
-  return {{}, plane<const uint8_t>(rows, name, kAny, width)};
+MatchTask match_task(const Place& place, const TaskArrays& arrays, bool bytes, int64_t width) {
+  require(width > 0 && width <= kMostByteColumns, "rows must have from 1 to 16384 columns");
+  const auto rows = [&](py::handle array, const char* name) {
+    return bytes ? Descriptors{{}, place.view<const uint8_t>(array, name, {kAny, width}).plane()}
+                 : Descriptors{place.view<const float>(array, name, {kAny, width}).plane(), {}};
+  };
+  const auto& [queries, train, mask] = arrays;
+  MatchTask task{rows(queries, "queries"), rows(train, "train"), {}};
+  if (!mask.is_none()) {
+    task.mask =
+        place.view<const uint8_t>(mask, "mask", {task.queries.rows(), task.train.rows()}).plane();
+  }
+  return task;
 }
 
-py::list bind_find_neighbours(const std::vector<TaskArrays>& pairs,
-                              const std::vector<std::pair<int, int>>& spans, int k, float radius,
-                              int threads) {
-  require(k > 0, "k must be positive");
-  std::vector<Block> blocks;
-  int64_t width = 0;
+void bind_find_neighbours(const std::vector<TaskArrays>& pairs,
+                          const std::vector<std::pair<int, int>>& spans, const py::object& indices,
+                          const py::object& distances, Place::Argument where) {
+  const Place place(where);
+  PruningJob job;
+  int64_t width = 0, queries = 0;
   for (const auto& [begin, count] : spans) {
     require(begin >= 0 && count > 0, "a block must hold some columns");
-    blocks.push_back({begin, count});
+    job.blocks.push_back({begin, count});
     width = std::max(width, int64_t{begin} + count);
   }
-  require(width > 0 && width <= 1 << 20, "the blocks must span from 1 to 1048576 columns");
-  std::vector<MatchTask> tasks;
-  for (const auto& [queries, train, mask] : pairs) {
-    const bool bytes = holds<uint8_t>(queries);
-    MatchTask task{descriptors(queries, "queries", bytes, width),
-                   descriptors(train, "train", bytes, width),
-                   {}};
-    if (mask) task.mask = plane<const uint8_t>(*mask, "mask", queries.shape(0), train.shape(0));
-    tasks.push_back(task);
+  require(width > 0, "there must be a block");
+  const bool bytes =
+      !pairs.empty() && place.describe(std::get<0>(pairs[0]), "queries").holds<uint8_t>();
+  for (const TaskArrays& pair : pairs) {
+    job.tasks.push_back(match_task(place, pair, bytes, width));
+    queries += job.tasks.back().queries.rows();
   }
-  const auto found =
-      without_gil([&] { return find_neighbours(tasks, blocks, k, radius, threads); });
-  py::list results;
-  for (const Neighbours& each : found) {
-    results.append(
-        py::make_tuple(to_array(each.counts), to_array(each.indices), to_array(each.distances)));
-  }
-  return results;
+  job.indices = place.view<int32_t>(indices, "indices", {queries, kAny}).plane();
+  const int k = job.indices.columns;
+  job.distances = place.view<float>(distances, "distances", {queries, k}).plane();
+  require(k > 0 && (!place.queue || k <= Queue::kMostNeighbours),
+          "k must be positive, and on a queue at most 16");
+  place.run(job, find_neighbours);
+}
+
+py::tuple bind_find_within(const TaskArrays& pair, float radius, int threads) {
+  const Description queries = describe_host_array(std::get<0>(pair), "queries");
+  const int64_t width = queries.shape.empty() ? 0 : queries.shape.back();
+  const MatchTask task = match_task(Place(), pair, queries.holds<uint8_t>(), width);
+  const Neighbours found = without_gil([&] { return find_within(task, width, radius, threads); });
+  return py::make_tuple(to_array(found.counts), to_array(found.indices), to_array(found.distances));
 }
 
 }  // namespace
 
 void register_pruning(py::module_& module) {
-  module.def("find_neighbours", bind_find_neighbours, "pairs"_a, "blocks"_a, "k"_a, "radius"_a,
-             "threads"_a);
+  module.def("find_neighbours", bind_find_neighbours, "pairs"_a, "blocks"_a, "indices"_a,
+             "distances"_a, "where"_a);
+  module.def("find_within", bind_find_within, "pair"_a, "radius"_a, "threads"_a);
 }
 
 }  // namespace cvlearnedkp::bindings

@@ -8,12 +8,13 @@ namespace {
 template <class Body>
 void with_grey(const py::array& source, const Body& body) {
   require(source.size() > 0, "source is empty");
-  if (holds<uint8_t>(source)) return body(plane<const uint8_t>(source, "source"));
-  body(plane<const float>(source, "source"));
+  if (describe_host_array(source, "source").holds<uint8_t>())
+    return body(host_view<const uint8_t>(source, "source", {kAny, kAny}).plane());
+  body(host_view<const float>(source, "source", {kAny, kAny}).plane());
 }
 
 void bind_shrink(const py::array& source, const py::array& target, int threads) {
-  const auto small = plane<float>(target, "target");
+  const auto small = host_view<float>(target, "target", {kAny, kAny}).plane();
   with_grey(source, [&](auto grey) {
     require(target.size() > 0 && small.rows <= grey.rows && small.columns <= grey.columns,
             "target must be no larger than source, and not empty");
@@ -22,7 +23,7 @@ void bind_shrink(const py::array& source, const py::array& target, int threads) 
 }
 
 void bind_normalize_contrast(const py::array& source, const py::array& target, int threads) {
-  const auto padded = plane<float>(target, "target");
+  const auto padded = host_view<float>(target, "target", {kAny, kAny}).plane();
   with_grey(source, [&](auto grey) {
     require(padded.rows >= grey.rows && padded.columns >= grey.columns,
             "target must be no smaller than source");

@@ -8,7 +8,7 @@ namespace cvlearnedkp::bindings {
 namespace {
 
 std::vector<KeypointFrame> frames(const py::array& array, const char* name) {
-  const auto rows = plane<const float>(array, name, kAny, 4);
+  const auto rows = host_view<const float>(array, name, {kAny, 4}).plane();
   std::vector<KeypointFrame> copied;
   for (int i = 0; i < rows.rows; ++i) {
     const float* row = rows.row(i);
@@ -24,8 +24,8 @@ py::array_t<int32_t> bind_verify_matches(const py::array& frames_a, const py::ar
                                          int trusted) {
   const auto a = frames(frames_a, "frames_a"), b = frames(frames_b, "frames_b");
   const int64_t count = rows_a.size();
-  const int32_t* in_a = checked<const int32_t>(rows_a, "rows_a", {count});
-  const int32_t* in_b = checked<const int32_t>(rows_b, "rows_b", {count});
+  const int32_t* in_a = host_view<const int32_t>(rows_a, "rows_a", {count}).data;
+  const int32_t* in_b = host_view<const int32_t>(rows_b, "rows_b", {count}).data;
   require(trusted >= 0 && trusted <= count, "trusted must count some of the candidates");
   std::vector<Candidate> candidates;
   for (int64_t i = 0; i < count; ++i) {

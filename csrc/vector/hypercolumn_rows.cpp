@@ -67,45 +67,45 @@ void fill_phase(const int* frequencies, int widest, float cosine, float sine, fl
 }
 
 template <bool shifted>
-void place_samples(const Pattern& pattern, const float* offsets, const float* centre, float cosine,
-                   float sine, Span* __restrict across, Span* __restrict down) {
+void place_samples(const Pattern& pattern, const float* offsets, Frame frame,
+                   Span* __restrict across, Span* __restrict down) {
   const int count = pattern.samples.size();
   const float *xs = pattern.x.data(), *ys = pattern.y.data();
   const float* density = pattern.cells_per_pixel.data();
   const int* pools = pattern.pool.data();
   for (int s = 0; s < count; ++s) {
-    const float x = shifted ? xs[s] + offsets[2 * s] : xs[s];
-    const float y = shifted ? ys[s] + offsets[2 * s + 1] : ys[s];
-    across[s] = span_at(centre[0] + cosine * x - sine * y, density[s], pools[s]);
-    down[s] = span_at(centre[1] + sine * x + cosine * y, density[s], pools[s]);
+    const float u = shifted ? xs[s] + offsets[2 * s] : xs[s];
+    const float v = shifted ? ys[s] + offsets[2 * s + 1] : ys[s];
+    across[s] = span_at(frame.level_x(u, v), density[s], pools[s]);
+    down[s] = span_at(frame.level_y(u, v), density[s], pools[s]);
   }
 }
 
 }  // namespace
 
 template <Isa isa>
-void HypercolumnRows<isa>::gather(const Pattern& pattern, const FeatureMap* maps,
-                                  const Frames& frames, const Plane<float>* outputs,
-                                  const int* keypoints, int listed, float* phase, Span* spans) {
+void HypercolumnRows<isa>::gather(const GatherJob& job, const int* keypoints, int listed,
+                                  float* phase, Span* spans) {
+  const Pattern& pattern = job.pattern;
   const int count = pattern.samples.size(), widest = 2 * pattern.frequencies.size();
   const Sample* samples = pattern.samples.data();
   const int* columns = pattern.column.data();
+  const Plane<float>* outputs = job.outputs.data();
   for (int n = 0; n < listed; ++n) {
     const int64_t i = keypoints[n];
-    const float radians = frames.degrees[i] * static_cast<float>(M_PI / 180);
-    const float cosine = cosf(radians), sine = sinf(radians), scale = frames.scale[i];
-    fill_phase(pattern.frequencies.data(), widest, cosine, sine, phase);
-    const float* offsets = frames.offsets ? frames.offsets + 2 * count * i : nullptr;
-    (offsets ? place_samples<true> : place_samples<false>)(pattern, offsets, frames.xy + 2 * i,
-                                                           scale * cosine, scale * sine, spans,
-                                                           spans + count);
+    const Frame frame = job.frames.at(i, job.zooms.data());
+    fill_phase(pattern.frequencies.data(), widest, cosf(frame.radians), sinf(frame.radians), phase);
+    const float* offsets = job.frames.offsets ? job.frames.offsets + 2 * count * i : nullptr;
+    const auto place = offsets ? place_samples<true> : place_samples<false>;
+    place(pattern, offsets, frame, spans, spans + count);
 
-    const FeatureMap* level = maps + frames.level[i] * pattern.channels.size();
+    const FeatureMap* maps = job.maps.data() + frame.level * pattern.channels.size();
     const float* spin = pattern.spins.data();
     for (int s = 0; s < count; ++s, spin += 2 * widest) {
+      const FeatureMap map = maps[samples[s].map].of_image(frame.image);
       float* target = outputs[samples[s].input].row(i) + columns[s];
-      Reading{level[samples[s].map], spans[s], spans[count + s], phase, spin, widest, target}.write(
-          samples[s].pool);
+      const Reading reading{map, spans[s], spans[count + s], phase, spin, widest, target};
+      reading.write(samples[s].pool);
     }
   }
 }

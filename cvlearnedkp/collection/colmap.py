@@ -1,5 +1,6 @@
 """A COLMAP database of a folder's keypoints and verified matches, ready for the mapper."""
 
+import functools
 import itertools
 import os
 import tempfile
@@ -84,7 +85,7 @@ def write_colmap_database(
         pycolmap.import_images(path, folder, mode, list(described))
         with pycolmap.Database.open(path) as database:
             views = _write_keypoints(database, described, report)
-            _write_matches(database, views, reach, executor, progress, report)
+            _write_matches(database, views, reach, detector.device, executor, progress, report)
         _refuse_existing(output)
         with replacing(output) as draft:
             path.rename(draft)
@@ -119,13 +120,16 @@ def _write_matches(
     database: Any,
     views: dict[int, _View],
     reach: int | None,
+    device: str,
     executor: Executor | None,
     progress: Progress,
     report: Report,
 ) -> None:
     blocks = list(_blocks(list(views), reach or len(views)))
     tasks = ((pairs, {image: views[image] for pair in pairs for image in pair}) for pairs in blocks)
-    results = map_in_order(_match_block, tasks, executor, CLUSTER_TASKS if executor else 0)
+    results = map_in_order(
+        functools.partial(_match_block, device), tasks, executor, CLUSTER_TASKS if executor else 0
+    )
     for pairs, found in zip(reported(blocks, "matching", progress), results, strict=True):
         for pair, (matches, geometry) in zip(pairs, found, strict=True):
             database.write_matches(*pair, matches)
@@ -145,14 +149,16 @@ def _blocks(images: list[int], reach: int) -> Iterator[list[Pair]]:
         yield from row.values()
 
 
-def _match_block(task: tuple[list[Pair], dict[int, _View]]) -> list[tuple[NDArray[np.uint32], Any]]:
+def _match_block(
+    device: str, task: tuple[list[Pair], dict[int, _View]]
+) -> list[tuple[NDArray[np.uint32], Any]]:
     pycolmap = import_extra("pycolmap", "collections")
     options = pycolmap.TwoViewGeometryOptions(ransac={"random_seed": 0})
     pairs, views = task
     results = []
     for pair in pairs:
         a, b = (views[image] for image in pair)
-        found = verified_matches(a.described, b.described)
+        found = verified_matches(a.described, b.described, device)
         matches = np.column_stack([found.query, found.train]).astype(np.uint32)
         xy_a, xy_b = (view.described.frames[:, :2].astype(float) + 0.5 for view in (a, b))
         geometry = pycolmap.estimate_two_view_geometry(

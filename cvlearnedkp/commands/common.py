@@ -15,10 +15,16 @@ def add_detector_arguments(parser: argparse.ArgumentParser, nfeatures: int = 204
     add("--nfeatures", type=int, default=nfeatures, help=f"0 for no limit (default: {nfeatures})")
     add("--model", default="fast", help="a shipped model's name, or a path (default: fast)")
     add("--upright", action="store_true", help="for cameras that do not roll: more matches")
+    add("--device", default="cpu", help="cpu or cuda (default: cpu)")
 
 
 def detector_from(arguments: argparse.Namespace) -> Detector:
-    return create_detector(arguments.nfeatures, model=arguments.model, upright=arguments.upright)
+    return create_detector(
+        arguments.nfeatures,
+        model=arguments.model,
+        upright=arguments.upright,
+        device=arguments.device,
+    )
 
 
 def warn(message: str) -> None:

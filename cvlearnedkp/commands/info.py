@@ -1,4 +1,4 @@
-"""Print the versions, the vector instructions in use and the shipped models."""
+"""Print the versions, the vector instructions in use, the state of CUDA and the models."""
 
 import argparse
 import platform
@@ -7,8 +7,9 @@ import cv2
 import numpy as np
 
 from .. import __version__, _kernels
+from ..engine import cuda_problem
 from ..model_file import load_model, shipped_models
-from ..onnx_graph import RUNTIME_VERSION
+from ..onnx_graph import onnxruntime
 from ..threads import thread_count
 
 
@@ -22,9 +23,10 @@ def run(arguments: argparse.Namespace) -> int:
         "Python": platform.python_version(),
         "OpenCV": cv2.__version__,
         "NumPy": np.__version__,
-        "ONNX Runtime": RUNTIME_VERSION,
+        "ONNX Runtime": onnxruntime.__version__,
         "Instructions": _kernels.current_isa(),
         "Threads": thread_count(),
+        "CUDA": f"not usable: {problem}" if (problem := cuda_problem()) else "ready",
         "Models": ", ".join(f"{name} ({load_model(name).identity})" for name in shipped_models()),
     }
     for name, value in facts.items():

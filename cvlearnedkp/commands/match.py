@@ -30,7 +30,7 @@ def run(arguments: argparse.Namespace) -> int:
         check_image_output(arguments.output, paths)
     images = list(map_in_order(read_image, paths))
     a, b = detector_from(arguments).extract(images)
-    found = match_features(a, b)
+    found = match_features(a, b, device=arguments.device)
     xy_a, xy_b = a.xy[found.query], b.xy[found.train]
     matched = len(xy_a) >= LEAST_MATCHES
     homography, inliers = (

@@ -59,14 +59,19 @@ class Link:
 
 
 def link_frames(
-    frames: Sequence[Described], pairs: Iterable[tuple[int, int]], motion: Motion
+    frames: Sequence[Described],
+    pairs: Iterable[tuple[int, int]],
+    motion: Motion,
+    device: str = "cpu",
 ) -> list[Link]:
-    links = map_in_order(lambda pair: _link(*pair, frames, motion), pairs, ahead=64)
+    links = map_in_order(lambda pair: _link(*pair, frames, motion, device), pairs, ahead=64)
     return [link for link in links if link]
 
 
-def _link(first: int, second: int, frames: Sequence[Described], motion: Motion) -> Link | None:
-    matches = verified_matches(frames[first], frames[second])
+def _link(
+    first: int, second: int, frames: Sequence[Described], motion: Motion, device: str
+) -> Link | None:
+    matches = verified_matches(frames[first], frames[second], device)
     if len(matches.query) < LEAST_MATCHES:
         return None
     a, b = frames[first].frames[matches.query, :2], frames[second].frames[matches.train, :2]

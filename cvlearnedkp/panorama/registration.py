@@ -51,7 +51,9 @@ class Registrar:
             described.append(Described.of(self.detector.extract(grey, mask)))
         pairs = list(itertools.combinations(range(len(frames)), 2))
         motion: Motion = "similarity" if self.flat else "homography"
-        links = link_frames(described, reported(pairs, "matching", self.progress), motion)
+        links = link_frames(
+            described, reported(pairs, "matching", self.progress), motion, self.detector.device
+        )
         return sizes, described, [link for link in links if link.confidence > self.least_confidence]
 
     def register(self, frames: Sequence[Array], masks: Sequence[Grey | None]) -> Registration:

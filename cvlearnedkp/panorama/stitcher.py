@@ -39,14 +39,14 @@ class Stitcher(StandIn):
         mode: int,
         projection: str | None,
         crop: bool,
-        detector: Detector | None,
+        detector: Detector,
         progress: Progress | None,
     ) -> None:
         self._flat = whole_number(mode, "mode", 0, 1) == cv2.Stitcher_SCANS
         allowed = ("plane",) if self._flat else PROJECTIONS
         self._projection = choice(projection or allowed[0], "projection", allowed)
         self._crop = bool(crop)
-        self._detector = default_detector(detector)
+        self._detector = detector
         self._progress = progress or silent
         self._registration_megapixels, self._seam_megapixels = 0.6, 0.1
         self._compositing_megapixels = -1.0
@@ -256,6 +256,7 @@ def create_stitcher(
     projection: str | None = None,
     crop: bool = False,
     detector: Detector | None = None,
+    device: str | None = None,
     progress: Progress | None = None,
 ) -> Stitcher:
     """A stitcher to use in place of `cv2.Stitcher_create(mode)`.
@@ -266,6 +267,7 @@ def create_stitcher(
             "fisheye" or "stereographic".
         crop: Return the largest rectangle that is wholly filled.
         detector: From `create_detector`, for another budget or model.
+        device: Where features are found and matched: "cpu" (the default) or "cuda".
         progress: Called with a stage's name, the steps done in it and its number of steps.
     """
-    return Stitcher(mode, projection, crop, detector, progress)
+    return Stitcher(mode, projection, crop, default_detector(detector, device), progress)

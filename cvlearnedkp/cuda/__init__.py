@@ -1,0 +1,1 @@
+"""The engine behind `device="cuda"`. Only this package imports PyTorch."""

@@ -1,0 +1,102 @@
+"""The benchmarks score known answers correctly, and each runs from end to end."""
+
+import json
+import runpy
+import sys
+
+import cv2
+import numpy as np
+import pytest
+from scenes import photo, rotation, transfer, turned, view, write_images
+
+from cvlearnedkp import InputError, engine
+
+pytest.importorskip("torch")
+pytest.importorskip("poselib")
+from benchmarks import pairs, timing
+from benchmarks.methods import as_arrays
+from cvlearnedkp.cuda.torch_engine import TorchEngine
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*found in sys.modules")
+
+
+def test_a_known_homography_error_gives_its_auc():
+    truth = turned(photo("coins"), 30)[1]
+    pair, xy = (
+        pairs.HomographyPair(None, None, truth),
+        np.random.default_rng(0).uniform(0, 300, (50, 2)),
+    )
+    assert pairs.auc_at_5(
+        pair, xy, transfer(truth, xy) + np.array([2, 0]), (300, 400)
+    ) == pytest.approx(60, abs=0.1)
+    assert pairs.auc_at_5(pair, xy[:3], xy[:3], (300, 400)) == 0
+    assert pair.correct(
+        xy[:2], transfer(truth, xy[:2]) + np.array([[2.9, 0], [0, 3.1]])
+    ).tolist() == [True, False]
+
+
+def test_a_known_pose_error():
+    K, t = np.array([[500.0, 0, 320], [0, 500, 240], [0, 0, 1]]), np.array([1.0, 0, 0])
+    points = np.random.default_rng(0).uniform([-2, -2, 4], [2, 2, 9], (80, 3))
+    a, b = ((p @ K.T)[:, :2] / p[:, 2:] for p in (points, points @ rotation(5).T + t))
+    pair = pairs.PosePair(None, None, K, K, rotation(5), t)
+    assert pair.correct(a, b).all() and not pair.correct(a, b + np.array([0, 3])).any()
+    assert pairs.PosePair(None, None, K, K, rotation(7), t).error(a, b, ()) == pytest.approx(
+        2, abs=0.01
+    )
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, image):
+    other, truth = turned(image, 100)
+    write_images(tmp_path / "pairs/set", {"a.png": image, "b.png": other})
+    listed = json.dumps([{"a": "a.png", "b": "b.png", "H": truth.tolist()}])
+    (tmp_path / "pairs/set/pairs.json").write_text(listed, "utf-8-sig")
+    write_images(tmp_path / "scenes/one", {f"{yaw}.png": view(-yaw) for yaw in (150, 120)})
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(timing, "REST_SECONDS", 0)
+
+    def run(command):
+        name, *arguments = command.split()
+        monkeypatch.setattr(sys, "argv", [name, *arguments])
+        runpy.run_module(f"benchmarks.{name}", run_name="__main__")
+        assert cv2.imread(f"results/{name}.png").any()
+        return json.loads((tmp_path / f"results/{name}.json").read_text())["results"]
+
+    return run
+
+
+def test_accuracy(run):
+    results = run("accuracy pairs --methods ORB RootSIFT cvlearnedkp cvlearnedkp-upright")
+    aucs = [row["set"]["auc"] for row in results.values()]
+    assert aucs[0] > 40 and min(aucs[1:3]) > 80 and aucs[3] < 10
+
+
+def test_a_bad_list_of_pairs_is_named(run, tmp_path):
+    (tmp_path / "pairs/set/pairs.json").write_text('[{"a": "a.png", "b": "b.png", "H": [1, 2]}]')
+    with pytest.raises(InputError, match="pair 1 of"):
+        pairs.load_sets(tmp_path)
+
+
+def test_the_other_benchmarks_run(run, monkeypatch):
+    assert len(run("speed pairs/set/a.png --methods SIFT cvlearnedkp --sizes 99x77")["99x77"]) == 2
+    assert float(run("pruning pairs --sets set")["SIFT, one scale"]["set"]) > 50
+    assert run("verification pairs").keys() == {"set", "Mean"}
+    assert run("panoramas scenes --rounds 1")["one"]["Frames, cvlearnedkp"] == "2 of 2"
+    monkeypatch.setattr(engine, "_cuda_engine", lambda name: TorchEngine("cpu"))
+    assert len(run("gpu --batch 2 --rounds 1 --keypoints 64")["kernels"]) == 3
+
+
+def test_sosnets_patches_turn_with_their_keypoints(image):
+    import torch
+    from kornia.feature import SOSNet
+
+    from benchmarks.sosnet import patch_method
+
+    torch.manual_seed(0)
+    method, (other, truth) = patch_method(SOSNet(pretrained=False), 100, (3, 1)), turned(image, 70)
+    (xy_a, a), (xy_b, b) = (as_arrays(*method(each)) for each in (image, other))
+    assert a.shape[1] == 256
+    assert (
+        np.linalg.norm(transfer(truth, xy_a) - xy_b[(a @ b.T).argmax(1)], axis=1) < 3
+    ).sum() > 30
