@@ -151,7 +151,8 @@ def measure(arguments: argparse.Namespace) -> tuple[object, Figure]:
     detector = create_detector(keypoints, device=device)
     rivals = [name for name in arguments.methods if name != OURS]
     methods = {name: create_method(name, keypoints, arguments.weights, device) for name in rivals}
-    single = timed({n: partial(m, image) for n, m in {**methods, OURS: detector.extract}.items()})
+    calls: dict[str, Callable[[], object]] = {n: partial(m, image) for n, m in methods.items()}
+    single = timed(calls | {OURS: partial(detector.extract, image)})
     print_table(
         "Host image to host arrays", {n: {"ms (times ours)": cell(single, n, OURS)} for n in single}
     )

@@ -7,6 +7,8 @@ import numpy as np
 
 # Long enough for the spinning threads of OpenMP and the like to fall asleep.
 REST_SECONDS = 0.05
+# After a rest, calls far shorter than this would be timed on a core that is still waking.
+WARM_UP_SECONDS = 0.005
 
 
 def time_in_turns(
@@ -17,7 +19,10 @@ def time_in_turns(
     for _ in range(rounds):
         for name, call in calls.items():
             time.sleep(REST_SECONDS)
+            warm = time.perf_counter() + WARM_UP_SECONDS
             for _ in range(warm_up):
+                call()
+            while time.perf_counter() < warm:
                 call()
             start = time.perf_counter()
             call()

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 #include <stdexcept>
+#include <tuple>
 
 #include "parallel.h"
 
@@ -39,6 +40,7 @@ Pattern::Pattern(std::vector<Sample> samples_, const std::vector<int>& strides,
   require(samples.size() <= 4096 && widest <= 8192, "the pattern is too large");
   for (int map = 0; map < maps; ++map) {
     require(strides[map] > 0, "strides must be positive");
+    cells_per_pixel.push_back(1.0f / strides[map]);
     require(channels[map] > 0 && channels[map] % kChannelStep == 0 && channels[map] <= widest,
             "channels must be a multiple of 8, with a frequency for each pair");
   }
@@ -52,10 +54,13 @@ Pattern::Pattern(std::vector<Sample> samples_, const std::vector<int>& strides,
     widths.resize(std::max<int>(widths.size(), sample.input + 1));
     column.push_back(widths[sample.input]);
     widths[sample.input] += channels[sample.map];
-    pool.push_back(sample.pool);
-    x.push_back(sample.x);
-    y.push_back(sample.y);
-    cells_per_pixel.push_back(1.0f / strides[sample.map]);
+    const auto kind = [](const Sample& s) { return std::tie(s.map, s.pool, s.input); };
+    if (runs.empty() || runs.back().count == Run::kLength ||
+        kind(sample) != kind(samples[runs.back().first])) {
+      runs.push_back({static_cast<int>(column.size()) - 1, 0, {}, {}});
+    }
+    runs.back().x[runs.back().count] = sample.x;
+    runs.back().y[runs.back().count++] = sample.y;
     for (int c = 0; c < widest; ++c) spins.push_back(std::cos(frequencies[c / 2] * sample.spin));
     for (int c = 0; c < widest; ++c) {
       spins.push_back(std::sin(frequencies[c / 2] * sample.spin) * (c % 2 ? -1 : 1));
@@ -68,8 +73,8 @@ void gather_hypercolumns(const GatherJob& job, int threads) {
   with_isa([&](auto isa) {
     parallel_for(order.size(), 64, threads, [&](int64_t begin, int64_t end) {
       std::vector<float> phase(4 * job.pattern.frequencies.size());
-      std::vector<Span> spans(2 * job.pattern.samples.size());
-      HypercolumnRows<isa()>::gather(job, &order[begin], end - begin, phase.data(), spans.data());
+      std::vector<RunTaps> taps(job.pattern.runs.size());
+      HypercolumnRows<isa()>::gather(job, &order[begin], end - begin, phase.data(), taps.data());
     });
   });
 }

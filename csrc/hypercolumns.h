@@ -21,6 +21,14 @@ struct Sample {
   int input;   // The output array that receives it, after the earlier samples for that array.
 };
 
+// Consecutive samples that differ only in their place and spin, so that vectors can place them.
+struct Run {
+  static constexpr int kLength = 8;
+
+  int first, count;
+  float x[kLength], y[kLength];
+};
+
 // Which samples to take, laid out once for the kernel.
 struct Pattern {
   // `strides` and `channels` describe each map, and `frequencies` each pair of the widest.
@@ -29,10 +37,10 @@ struct Pattern {
 
   std::vector<Sample> samples;
   std::vector<int> channels, frequencies;
-  std::vector<int> widths;  // Of each output array.
-  // For each sample.
-  std::vector<int> column, pool;
-  std::vector<float> x, y, cells_per_pixel;
+  std::vector<float> cells_per_pixel;  // Of each map.
+  std::vector<int> widths;             // Of each output array.
+  std::vector<int> column;             // Of each sample, in its output array.
+  std::vector<Run> runs;
   // For each sample, a cosine for each channel of the widest map and then a sine for each.
   std::vector<float> spins;
 };
@@ -49,12 +57,20 @@ struct GatherJob {
 
 void gather_hypercolumns(const GatherJob& job, int threads);
 
+// Where one keypoint's run reads its map. The corners are for samples that are not pooled.
+struct RunTaps {
+  int first[2][Run::kLength];  // Of the spans across and down.
+  float fraction[2][Run::kLength];
+  int row[2][Run::kLength], column[2][Run::kLength];  // Within the map.
+  float weight[2][2][Run::kLength];
+};
+
 template <Isa isa>
 struct HypercolumnRows {
-  // Does the `listed` keypoints. `phase` holds four floats for each frequency, and `spans` two
-  // entries for each sample.
+  // Does the `listed` keypoints. `phase` has four floats for each frequency, and `taps` an entry
+  // for each run.
   static void gather(const GatherJob& job, const int* keypoints, int listed, float* phase,
-                     Span* spans);
+                     RunTaps* taps);
 };
 
 }  // namespace cvlearnedkp

@@ -26,12 +26,16 @@ struct Zoom {
 // One keypoint on its level.
 struct Frame {
   int image, level;
-  float x, y, radians;
-  float cosine, sine;  // Of its angle, times its scale.
+  float x, y, scale;
+  float radians, cosine, sine;
 
   // The level's coordinates of a point in the keypoint's frame.
-  CVLEARNEDKP_INLINE float level_x(float u, float v) const { return x + cosine * u - sine * v; }
-  CVLEARNEDKP_INLINE float level_y(float u, float v) const { return y + sine * u + cosine * v; }
+  CVLEARNEDKP_INLINE float level_x(float u, float v) const {
+    return x + scale * (cosine * u - sine * v);
+  }
+  CVLEARNEDKP_INLINE float level_y(float u, float v) const {
+    return y + scale * (sine * u + cosine * v);
+  }
 };
 
 struct Frames {
@@ -50,9 +54,10 @@ struct Frames {
             level,
             (xy[2 * i] + 0.5f) * zooms[level].x - 0.5f,
             (xy[2 * i + 1] + 0.5f) * zooms[level].y - 0.5f,
+            scale[i],
             radians,
-            scale[i] * cosf(radians),
-            scale[i] * sinf(radians)};
+            cosf(radians),
+            sinf(radians)};
   }
 };
 
@@ -80,8 +85,8 @@ CVLEARNEDKP_INLINE bool span_inside(Span span, int pool, int size) {
 template <bool inside>
 CVLEARNEDKP_INLINE float span_weight(Span span, int step, int pool, int size) {
   const float weight = step == 0 ? 1 - span.fraction : step == pool ? span.fraction : 1;
-  return weight *
-         (inside || static_cast<unsigned>(span.first + step) < static_cast<unsigned>(size));
+  return inside || static_cast<unsigned>(span.first + step) < static_cast<unsigned>(size) ? weight
+                                                                                          : 0;
 }
 
 // The pooled, interpolated value of a map. read(address) gives one channel or several.

@@ -109,6 +109,9 @@ class Search {
       }
     }
     Neighbours piece;
+    piece.counts.reserve(count);
+    piece.indices.reserve(count * std::min(room, 2));
+    piece.distances.reserve(count * std::min(room, 2));
     for (int q = 0; q < count; ++q) {
       if (static_cast<int>(lists[q].size()) < room) keep_nearest(lists[q], room);
       prune(queries_.row(begin + q), lists[q]);

@@ -102,6 +102,9 @@ def find_neighbours(
     `blocks` lists the (first column, width) of each scale, in the order that pruning uses them.
     """
 
+def flatten_neighbours(indices: _Ints, distances: _Floats) -> tuple[_Ints, _Ints, _Floats]:
+    """The query, train row and distance of each entry that `find_neighbours` filled."""
+
 def find_within(
     pair: tuple[_Array, _Array, _Array | None], radius: float, threads: int
 ) -> tuple[_Ints, _Ints, _Floats]:
@@ -110,9 +113,14 @@ def find_within(
 _Match = TypeVar("_Match")
 
 def make_dmatches(
-    type: type[_Match], query: _Ints, train: _Ints, image: _Ints, distance: _Floats
+    type: type[_Match], query: _Ints, train: _Ints, image: _Ints | None, distance: _Floats
 ) -> tuple[_Match, ...]:
     """An object of `type`, which is cv2.DMatch, for each entry."""
+
+def group_matches(
+    matches: tuple[_Match, ...], query: _Ints, queries: int, compact: bool
+) -> tuple[tuple[_Match, ...], ...]:
+    """A tuple for each query, from matches in its order. `compact` leaves out empty ones."""
 
 def verify_matches(
     frames_a: _Floats, frames_b: _Floats, rows_a: _Ints, rows_b: _Ints, trusted: int

@@ -10,6 +10,8 @@ from .errors import InputError
 def whole_number(
     value: object, name: str, least: float = -math.inf, most: float = 2**31 - 1
 ) -> int:
+    if type(value) is int and least <= value <= most:
+        return value
     if not isinstance(value, numbers.Integral):
         raise InputError(f"{name} must be a whole number, not {value!r}")
     return int(real_number(value, name, least, most))

@@ -11,6 +11,7 @@ from .arguments import whole_number
 from .detector import Detector, default_detector
 from .errors import InputError
 from .feature2d import one_for_each
+from .hollow import check_detector, lacks_descriptors
 from .images import Image, as_grey, as_mask
 from .keypoints import keypoint_geometry
 from .neighbours import as_rows
@@ -26,9 +27,7 @@ def computeImageFeatures2(
     featuresFinder: Any, image: Image, mask: Image | None = None
 ) -> ImageFeatures:
     """As `cv2.detail.computeImageFeatures2`, for our detectors as well as OpenCV's."""
-    if not isinstance(featuresFinder, cv2.Feature2D) or type(featuresFinder) is cv2.Feature2D:
-        kind = type(featuresFinder).__name__
-        raise InputError(f"featuresFinder must be a detector such as create_detector's, not {kind}")
+    check_detector(featuresFinder, "featuresFinder")
     grey = as_grey(image)
     keypoints, descriptors = featuresFinder.detectAndCompute(grey, as_mask(mask, grey.shape))
     return image_features(0, (grey.shape[1], grey.shape[0]), keypoints, descriptors)
@@ -74,7 +73,7 @@ class BestOf2NearestMatcher:
         pairs = (
             (i, j)
             for i, j in itertools.combinations(range(len(features)), 2)
-            if j < i + self._range_width and (allowed is None or allowed[i, j])
+            if j <= i + self._range_width and (allowed is None or allowed[i, j])
         )
         sizes = [(each.img_size[0], each.img_size[1]) for each in features]
         links = link_frames(described, pairs, self._motion)
@@ -100,11 +99,10 @@ class AffineBestOf2NearestMatcher(BestOf2NearestMatcher):
 def _described(features: object) -> Described:
     if not isinstance(features, ImageFeatures):
         raise InputError(f"features must be ImageFeatures, not {type(features).__name__}")
-    # Checked first, because reading the descriptors of a bare ImageFeatures() crashes OpenCV 4.
-    if min(features.img_size) < 1:
-        raise InputError("these ImageFeatures have no img_size; use computeImageFeatures2")
+    if lacks_descriptors(features) or min(features.img_size) < 1:
+        raise InputError("these ImageFeatures were never filled; use computeImageFeatures2")
     keypoints = features.keypoints
-    rows = as_rows(features.descriptors if keypoints else None, "descriptors")
+    rows = as_rows(features.descriptors, "descriptors")
     if len(rows) != len(keypoints):
         raise InputError(f"there are {len(keypoints)} keypoints but {len(rows)} descriptors")
     frames = np.column_stack(keypoint_geometry(keypoints))

@@ -202,10 +202,10 @@ class _Problem:
         self.arrays = self._queries, joined, self._joined_mask(masks)
 
     def _joined_mask(self, masks: Sequence[object]) -> Mask:
-        shapes = [(len(self._queries), size) for size in self._sizes]
-        parts = list(map(as_mask, masks, shapes))
-        if all(part is None for part in parts):
+        if all(mask is None for mask in masks):
             return None
+        shapes = [(len(self._queries), size) for size in self._sizes]
+        parts = map(as_mask, masks, shapes)
         filled = [
             np.ones(shape, np.uint8) if part is None else part
             for part, shape in zip(parts, shapes, strict=True)
@@ -222,16 +222,10 @@ class _Problem:
     def grouped(self, found: Neighbours, compact: bool) -> tuple[Matches, ...]:
         if not self._sizes:
             return ()
-        matches = self.matches(found)
-        counts = np.bincount(found.query, minlength=len(self._queries))
-        if matches and (most := int(counts.max())) * len(counts) == len(matches):
-            return tuple(zip(*[iter(matches)] * most, strict=True))
-        ends = (counts[counts > 0] if compact else counts).cumsum().tolist()
-        return tuple(matches[start:end] for start, end in itertools.pairwise([0, *ends]))
+        return _kernels.group_matches(self.matches(found), found.query, len(self._queries), compact)
 
 
 def to_dmatches(found: Neighbours, image: NDArray[np.int32] | None = None) -> Matches:
-    image = np.zeros(len(found.query), np.int32) if image is None else image
     return _kernels.make_dmatches(cv2.DMatch, found.query, found.train, image, found.distance)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from .arguments import real_number
 from .errors import InputError
 from .feature2d import Feature2D, Rows
+from .hollow import check_detector
 from .images import Grey
 from .keypoints import KeyPoints
 
@@ -22,8 +23,7 @@ class MultiScale(Feature2D):
     """
 
     def __init__(self, feature2d: Any, scales: Iterable[float] = (3, 1)) -> None:
-        if not isinstance(feature2d, cv2.Feature2D):
-            raise InputError(f"feature2d must be a cv2.Feature2D, not {type(feature2d).__name__}")
+        check_detector(feature2d, "feature2d")
         if feature2d.descriptorType() != cv2.CV_32F or feature2d.descriptorSize() < 1:
             raise InputError(f"{feature2d.getDefaultName()} does not compute float descriptors")
         if not isinstance(scales, Iterable) or not (scales := list(scales)):

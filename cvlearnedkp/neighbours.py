@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _kernels
-from .engine import CPU, engine_for
+from .engine import CPU, Engine, engine_for
 from .errors import InputError
 from .images import as_array
 from .threads import thread_count
@@ -46,9 +46,7 @@ class Table(NamedTuple):
         return Table(np.full((queries, 1), -1, np.int32), np.full((queries, 1), np.inf, np.float32))
 
     def flat(self) -> Neighbours:
-        query = np.arange(len(self.train), dtype=np.int32).repeat(self.train.shape[1])
-        found = Neighbours(query, self.train.ravel(), self.distance.ravel())
-        return found if found.train.min(initial=0) >= 0 else found.where(found.train >= 0)
+        return Neighbours(*_kernels.flatten_neighbours(self.train, self.distance))
 
 
 def as_rows(descriptors: Any, name: str, device: str = "cpu") -> Rows:
@@ -70,7 +68,11 @@ def as_rows(descriptors: Any, name: str, device: str = "cpu") -> Rows:
 
 
 def check_comparable(first: Rows, second: Rows) -> None:
-    if len(first) and len(second) and _kind(first) != _kind(second):
+    if (
+        len(first)
+        and len(second)
+        and (first.shape[1], first.itemsize) != (second.shape[1], second.itemsize)
+    ):
         raise InputError(
             f"descriptors of {_kind(first)} cannot be compared with descriptors of {_kind(second)}"
         )
@@ -118,19 +120,12 @@ class Search:
         blocks, engine = self._blocks(pairs[0][0]), engine_for(self.device)
         if k > engine.most_neighbours:
             engine = CPU
-        # An image that is in many pairs goes to the device once.
-        distinct = {id(each): each for pair in pairs for each in pair if each is not None}
-        sent = dict(
-            zip(distinct, engine.upload([[each] for each in distinct.values()]), strict=True)
-        )
-        rows = {key: stacked[0] for key, stacked in sent.items()}
         shape, xp = (sum(len(queries) for queries, _, _ in pairs), k), engine.xp
-        outputs = [
-            xp.empty(shape, dtype=kind, device=engine.device) for kind in (xp.int32, xp.float32)
-        ]
-        tasks = [tuple(rows.get(id(each)) for each in pair) for pair in pairs]
-        engine.call(_kernels.find_neighbours, tasks, blocks, *outputs)
-        return engine.download(outputs)
+        indices = xp.empty(shape, dtype=xp.int32, device=engine.device)
+        distances = xp.empty(shape, dtype=xp.float32, device=engine.device)
+        tasks = pairs if engine is CPU else _uploaded(engine, pairs)
+        engine.call(_kernels.find_neighbours, tasks, blocks, indices, distances)
+        return engine.download([indices, distances])
 
     def mutual(self, pairs: Sequence[Pair]) -> list[Neighbours]:
         """For each pair, the rows that are each other's nearest."""
@@ -149,3 +144,11 @@ class Search:
             )
         blocks = [(scale * width, width) for scale in range(self.scales)]
         return blocks if self.order == ORDERS[0] else blocks[::-1]
+
+
+def _uploaded(engine: Engine, pairs: Sequence[Pair]) -> list[Any]:
+    """The pairs on the device. An image that is in many of them goes there once."""
+    distinct = {id(each): each for pair in pairs for each in pair if each is not None}
+    stacks = engine.upload([[each] for each in distinct.values()])
+    sent = {key: stack[0] for key, stack in zip(distinct, stacks, strict=True)}
+    return [tuple(sent.get(id(each)) for each in pair) for pair in pairs]

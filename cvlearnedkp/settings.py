@@ -9,6 +9,7 @@ from urllib.parse import quote, unquote
 
 import cv2
 
+from .arguments import whole_number
 from .errors import InputError
 from .files import replacing
 
@@ -84,6 +85,7 @@ def _read_entries(node: cv2.FileNode, origin: str) -> dict[str, Value]:
             entries[key] = int(child.real()) if child.isInt() else child.real()
         else:
             raise InputError(f"the setting '{key}' in {origin} is neither a number nor text")
-    if (version := entries.pop(_FORMAT_KEY, FORMAT_VERSION)) != FORMAT_VERSION:
+    version = whole_number(entries.pop(_FORMAT_KEY, FORMAT_VERSION), _FORMAT_KEY, 1)
+    if version > FORMAT_VERSION:
         raise InputError(f"{origin} has settings format {version}; upgrade cvlearnedkp")
     return entries

@@ -37,6 +37,8 @@ CALLS = {
         [*PAIR, ints([0, 0], [0, 0]), floats(2, 2)],
     ),
     "within": (lambda *pair: _kernels.find_within(pair, 9, 2), PAIR),
+    "flatten": (_kernels.flatten_neighbours, [ints([0, -1]), floats(1, 2)]),
+    "group": (lambda query: _kernels.group_matches((1, 2), query, 2, False), [ints(0, 1)]),
     "verify": (
         lambda *a: _kernels.verify_matches(*a, 1),
         [floats(2, 4), floats(2, 4), ints(0, 1), ints(1, 0)],
@@ -73,6 +75,11 @@ def test_indices_out_of_range_are_refused(name, index, value):
     call, arrays = CALLS[name]
     with pytest.raises(ValueError, match="does not exist"):
         call(*arrays[:index], ints(0, value), *arrays[index + 1 :])
+
+
+def test_only_a_type_laid_out_as_dmatch_is_filled():
+    with pytest.raises(ValueError, match="layout"):
+        _kernels.make_dmatches(cv2.KeyPoint, ints(0), ints(0), None, floats(1))
 
 
 def test_a_read_only_output_is_refused():

@@ -60,7 +60,10 @@ def test_range_mask_and_affine_variants(detector):
     def linked(matches):
         return [index for index, info in enumerate(matches) if info.confidence > 1]
 
-    assert linked(detail.BestOf2NearestRangeMatcher(2).apply2(features)) == [1, 3, 5, 7]
+    for width in (1, 2):
+        tried = cv2.detail_BestOf2NearestRangeMatcher(width).apply2(features)
+        wanted = [index for index, info in enumerate(tried) if info.src_img_idx >= 0]
+        assert linked(detail.BestOf2NearestRangeMatcher(width).apply2(features)) == wanted
     assert linked(detail.BestOf2NearestMatcher().apply2(features, np.eye(3, k=2, dtype="u1"))) == [
         2,
         6,
@@ -78,10 +81,12 @@ def test_nothing_crashes(detector):
     assert [info.confidence for info in matcher.apply2([blank, full])] == [0] * 4
     assert (len(matcher.apply2([])), len(matcher.apply2([full]))) == (0, 1)
     full.keypoints = full.keypoints[:5]
-    for features in ([full], [cv2.detail.ImageFeatures()], [None], None):
+    bare = cv2.detail.ImageFeatures()
+    bare.img_size, bare.keypoints = full.img_size, full.keypoints
+    for features in ([full], [bare], [cv2.detail.ImageFeatures()], [None], None):
         with pytest.raises(InputError):
             matcher.apply2(features)
-    for finder in (None, cv2.Feature2D()):
+    for finder in (None, cv2.Feature2D(), cv2.SIFT()):
         with pytest.raises(InputError, match="featuresFinder"):
             detail.computeImageFeatures2(finder, FRAMES[0])
 

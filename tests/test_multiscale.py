@@ -55,6 +55,7 @@ def test_keypoints_that_a_descriptor_drops_at_any_scale_are_dropped(image):
         ((cv2.ORB_create(),), "float descriptors"),
         ((cv2.FastFeatureDetector_create(),), "float descriptors"),
         (("sift",), "Feature2D"),
+        ((cv2.SIFT(),), "built directly"),
         ((cv2.SIFT_create(), ()), "at least one"),
         ((cv2.SIFT_create(), (3, 0)), "at least"),
     ],

@@ -160,7 +160,8 @@ def test_has_opencvs_methods_and_defaults(mode):
     assert set(dir(theirs)) - set(dir(ours)) - {"__module__"} <= {"create"}
     for setter in (name for name in dir(theirs) if name.startswith("set")):
         getter = setter[3].lower() + setter[4:]
-        assert getattr(ours, getter)() == getattr(theirs, getter)()
+        share = 0.5 if getter == "seamEstimationResol" else 1
+        assert getattr(ours, getter)() == getattr(theirs, getter)() * share
         getattr(ours, setter)(1)
         assert getattr(ours, getter)() == 1
 

@@ -112,7 +112,9 @@ View<T> host_view(py::handle array, const char* name, std::initializer_list<int6
 
 template <class T>
 py::array_t<T> to_array(const std::vector<T>& values) {
-  return py::array_t<T>(values.size(), values.data());
+  py::array_t<T> array(values.size());
+  std::copy(values.begin(), values.end(), array.mutable_data());
+  return array;
 }
 
 template <class Body>

@@ -54,9 +54,26 @@ py::tuple bind_find_within(const TaskArrays& pair, float radius, int threads) {
   return py::make_tuple(to_array(found.counts), to_array(found.indices), to_array(found.distances));
 }
 
+py::tuple flatten_neighbours(const py::array& indices, const py::array& distances) {
+  const auto table = host_view<const int32_t>(indices, "indices", {kAny, kAny}).plane();
+  const float* lengths =
+      host_view<const float>(distances, "distances", {table.rows, table.columns}).data;
+  std::vector<int32_t> query, train;
+  std::vector<float> distance;
+  query.reserve(indices.size()), train.reserve(indices.size()), distance.reserve(indices.size());
+  for (int row = 0; row < table.rows; ++row, lengths += table.columns) {
+    for (int rank = 0; rank < table.columns && table.row(row)[rank] >= 0; ++rank) {
+      query.push_back(row), train.push_back(table.row(row)[rank]),
+          distance.push_back(lengths[rank]);
+    }
+  }
+  return py::make_tuple(to_array(query), to_array(train), to_array(distance));
+}
+
 }  // namespace
 
 void register_pruning(py::module_& module) {
+  module.def("flatten_neighbours", flatten_neighbours, "indices"_a, "distances"_a);
   module.def("find_neighbours", bind_find_neighbours, "pairs"_a, "blocks"_a, "indices"_a,
              "distances"_a, "where"_a);
   module.def("find_within", bind_find_within, "pair"_a, "radius"_a, "threads"_a);

@@ -85,7 +85,7 @@ void gather_hypercolumns(Device device, const GatherJob& job) {
     const Sample& sample = pattern.samples[s];
     Plane<float> output = job.outputs[sample.input];
     output.data += pattern.column[s];
-    samples.push_back({sample, pattern.cells_per_pixel[s], output});
+    samples.push_back({sample, pattern.cells_per_pixel[sample.map], output});
     for (uint16_t c = 0; c < pattern.channels[sample.map]; c += 2) {
       lanes.push_back({s, c, static_cast<uint16_t>(pattern.frequencies[c / 2])});
     }

@@ -24,9 +24,11 @@ float bound_from_minima(const float* squared, int count, int wanted) {
     }
     bounds = covered >= wanted ? smaller(candidates, bounds) : bounds;
   }
-  float bound = bounds[0];
-  for (int lane = 1; lane < kLanes; ++lane) bound = smaller<float>(bounds[lane], bound);
-  return bound;
+  // As whole numbers, which order alike and which the compiler may compare in any order.
+  int32_t bits[kLanes], least = INT32_MAX;
+  store(bits, bounds);
+  for (int32_t each : bits) least = smaller(each, least);
+  return load<float>(&least);
 }
 
 }  // namespace

@@ -48,7 +48,9 @@ class Stitcher(StandIn):
         self._crop = bool(crop)
         self._detector = detector
         self._progress = progress or silent
-        self._registration_megapixels, self._seam_megapixels = 0.6, 0.1
+        self._registration_megapixels = 0.6
+        # Half of OpenCV's: cutting seams takes most of the time, and blending hides the difference.
+        self._seam_megapixels = 0.05
         self._compositing_megapixels = -1.0
         self._least_confidence = 1.0
         self._wave_correction = not self._flat
