@@ -115,6 +115,15 @@ def test_failures_give_a_status_and_a_reason(frames):
     )
 
 
+def test_a_travelling_camera_is_refused_though_each_step_fits():
+    # Moving sideways shears the ground.
+    shears = [np.array([[1, 0.1 * step, -15 * step], [0, 1, 0]]) for step in range(7)]
+    stitcher = create_stitcher()
+    status, _ = stitcher.stitch([cv2.warpAffine(view(-150), s, (400, 300)) for s in shears])
+    assert status == cv2.Stitcher_ERR_CAMERA_PARAMS_ADJUST_FAIL
+    assert "no cameras line them up" in stitcher.failure
+
+
 @pytest.mark.parametrize("last", [-60, -30, 60])
 def test_too_wide_a_plane_gives_a_status_not_a_giant_canvas(last):
     stitcher = create_stitcher(projection="plane")

@@ -11,6 +11,9 @@ from .structs import Size
 # Median misalignments of a link, as shares of the frame's diagonal.
 MOST_DRIFT = 0.3  # Before adjustment, when errors have piled up along the tree.
 MOST_MISFIT = 0.015  # After it. More would show as a torn or doubled picture.
+# The share of the matches between placed frames that may miss by more. Beyond it the camera has
+# travelled, and the links that still fit do so by chance.
+MOST_DISSENT = 0.25
 
 
 class Camera(NamedTuple):
@@ -35,6 +38,7 @@ class Rig(Protocol):
 
 def place_frames(rig: Rig, links: Sequence[Link], sizes: Sequence[Size]) -> Cameras:
     """Cameras for the largest group of frames that fit together; none if no two do."""
+    offered = links
     while tree := spanning_tree(links):
         cameras = rig.chain(tree, links, sizes)
         # Repeated structure links frames that lie far apart. Such links are weak, so the tree
@@ -47,10 +51,20 @@ def place_frames(rig: Rig, links: Sequence[Link], sizes: Sequence[Size]) -> Came
             inside = [link for link in links if link.first in cameras]
         errors = [misfit(link, cameras, sizes) for link in inside]
         if max(errors) <= MOST_MISFIT:
-            return cameras
-        worst = inside[int(np.argmax(errors))]
-        links = [k for k in links if k is not worst and (k in inside or k.first not in cameras)]
+            return cameras if _dissent(offered, cameras, sizes) <= MOST_DISSENT else {}
+        # A bad link bends its neighbours too, so only those near the worst go in one round.
+        limit = max(MOST_MISFIT, 0.7 * min(max(errors), 1))
+        fitting = {link for link, error in zip(inside, errors, strict=True) if error <= limit}
+        links = [link for link in links if link in fitting or link.first not in cameras]
     return {}
+
+
+def _dissent(links: Sequence[Link], cameras: Cameras, sizes: Sequence[Size]) -> float:
+    among = [link for link in links if link.first in cameras and link.second in cameras]
+    errors = np.array([misfit(link, cameras, sizes) for link in among])
+    # Links that are grossly off come from repeated structure, and say nothing of the camera.
+    weights = [len(link.xy_first) for link in among] * (errors < MOST_DRIFT)
+    return float(np.average(errors > MOST_MISFIT, weights=weights))
 
 
 def misfit(link: Link, cameras: Cameras, sizes: Sequence[Size]) -> float:
