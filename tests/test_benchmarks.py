@@ -72,6 +72,14 @@ def test_accuracy(run):
     assert aucs[0] > 40 and min(aucs[1:3]) > 80 and aucs[3] < 10
 
 
+def test_invariance(run, tmp_path):
+    write_images(tmp_path, {"large.png": photo("astronaut")})
+    sift = run("invariance large.png --methods SIFT --steps 2")["SIFT"]
+    # SIFT's doubled image is known to put its keypoints a quarter of a pixel off in x and in y.
+    assert sift["bias"] == pytest.approx(0.25 * 2**0.5, abs=0.05) and sift["error"] < 0.2
+    assert min(sift["rotation"]) > 300 and 0 < sift["zoom"][0] < sift["zoom"][1]
+
+
 def test_a_bad_list_of_pairs_is_named(run, tmp_path):
     (tmp_path / "pairs/set/pairs.json").write_text('[{"a": "a.png", "b": "b.png", "H": [1, 2]}]')
     with pytest.raises(InputError, match="pair 1 of"):

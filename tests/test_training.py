@@ -11,7 +11,9 @@ from cvlearnedkp.pipeline import Pipeline, Request
 torch = pytest.importorskip("torch")
 from kornia.feature import ALIKED  # noqa: E402
 
-from training import features, loop, reference, warps  # noqa: E402
+from benchmarks.pairs import load_sets  # noqa: E402
+from training import features, loop, reference, validation, warps  # noqa: E402
+from training.designs import DESIGNS  # noqa: E402
 from training.optimizer import Optimizer  # noqa: E402
 from training.photos import load_photo  # noqa: E402
 from training.recipe import FeatureRecipe  # noqa: E402
@@ -32,11 +34,12 @@ def train(tmp_path, set_threads):
     return run
 
 
-def test_the_exported_model_computes_what_was_trained(train, capsys):
-    model = train("m", "--steps", "5")
+@pytest.mark.parametrize("design", DESIGNS)
+def test_the_exported_model_computes_what_was_trained(train, capsys, design):
+    model = train("m", "--steps", "5", "--model", design)
     assert "bad.jpg: it is damaged" in capsys.readouterr().out
     assert create_detector(model=model).descriptorSize() == 128
-    recipe = FeatureRecipe()
+    recipe = FeatureRecipe(DESIGNS[design])
     recipe.load_state_dict(torch.load(model.with_suffix(".checkpoint"))["recipe"])
     network = recipe.network.eval()
     grey = cv2.cvtColor(photo("astronaut")[:96, 160:288], cv2.COLOR_BGR2GRAY)
@@ -51,6 +54,25 @@ def test_the_exported_model_computes_what_was_trained(train, capsys):
     np.testing.assert_allclose(found.xy, xy, atol=0.01)
     np.testing.assert_allclose(found.angle, angle[0].rad2deg(), atol=0.1)
     np.testing.assert_allclose(found.descriptors, rows, atol=0.01)
+
+
+def test_a_trained_model_follows_a_quarter_turn_exactly(train):
+    pipeline = Pipeline(load_model(train("m", "--steps", "5")), CPU)
+    grey = photo("astronaut")[:96, 160:256, 1]
+    a, b = pipeline.extract([grey, np.rot90(grey, -1)], [None] * 2, Request(20, -np.inf, False))
+    np.testing.assert_allclose(b.xy, np.column_stack([95 - a.xy[:, 1], a.xy[:, 0]]), atol=0.01)
+    np.testing.assert_allclose((b.angle - a.angle) % 360, 90, atol=0.1)
+    np.testing.assert_allclose(b.descriptors, a.descriptors, atol=0.01)
+
+
+def test_validation_pairs_come_with_their_true_homographies(tmp_path, monkeypatch):
+    monkeypatch.setattr(validation, "PAIRS_PER_PHOTO", 1)
+    validation.write_sets([photo("astronaut")], tmp_path)
+    for (pair,) in load_sets(tmp_path).values():
+        a, b = (cv2.imread(str(path)) for path in (pair.a, pair.b))
+        a = cv2.warpPerspective(a, pair.H, b.shape[1::-1], borderMode=cv2.BORDER_REPLICATE)
+        edges = (cv2.Laplacian(cv2.blur(x[..., 0], (5, 5)), cv2.CV_32F, ksize=5) for x in (a, b))
+        assert np.abs(cv2.phaseCorrelate(*edges)[0]).max() < 1
 
 
 def test_a_resumed_run_equals_an_unbroken_one(train, monkeypatch, capsys):

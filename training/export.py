@@ -13,7 +13,8 @@ from torch import Tensor, nn
 from cvlearnedkp.model_file import Model
 from cvlearnedkp.onnx_graph import onnxruntime
 
-from .network import SPEC, FeatureNetwork
+from .designs import SPEC
+from .network import FeatureNetwork
 from .reference import gather
 
 OPSET = 17

@@ -11,13 +11,12 @@ from cvlearnedkp.arguments import real_number, whole_number
 from cvlearnedkp.errors import InputError
 from cvlearnedkp.model_file import SUFFIX
 
+from .designs import DESIGNS
 from .export import export_model
 from .loop import Schedule, train, validate
-from .photos import prepare_photos
+from .photos import HELD_OUT, prepare_photos
 from .recipe import FeatureRecipe
 from .teacher import Teacher
-
-HELD_OUT_EVERY = 40  # Photos.
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -29,6 +28,7 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("photos", type=Path, help="a folder of photos, searched with its subfolders")
     add("-o", "--output", type=Path, default=f"runs/model{SUFFIX}", help="the model to write")
+    add("--model", default="fast", choices=DESIGNS, help="the size of the networks")
     add("--teacher", default="download", help="aliked-n16rot.pth, 'download' or 'none'")
     add("--cache", type=Path, default="runs/cache", help="keeps resized photos and their labels")
     add("--steps", type=int, default=10_000, help="length of the run")
@@ -43,6 +43,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def run(arguments: argparse.Namespace) -> None:
     schedule = Schedule(
+        arguments.model,
         whole_number(arguments.steps, "--steps", 1),
         whole_number(arguments.pairs, "--pairs", 1),
         real_number(arguments.rate, "--rate", 0),
@@ -60,12 +61,13 @@ def run(arguments: argparse.Namespace) -> None:
     weights = None if arguments.teacher == "download" else Path(arguments.teacher)
     teacher = None if arguments.teacher == "none" else Teacher(weights, device)
     photos = prepare_photos(arguments.photos, arguments.cache, teacher)
-    held_out = photos[HELD_OUT_EVERY - 1 :: HELD_OUT_EVERY]
+    held_out = photos[HELD_OUT]
     seen = [path for photo in photos if photo not in held_out for path in photo]
     print(f"{len(photos) - len(held_out)} photos for training, {len(held_out)} for validation")
 
     torch.manual_seed(schedule.seed)
-    recipe = FeatureRecipe().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    recipe = FeatureRecipe(DESIGNS[schedule.model])
+    recipe.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     checkpoint = arguments.output.with_suffix(".checkpoint")
     seconds = train(
         recipe, seen, schedule, checkpoint, whole_number(arguments.workers, "--workers", 0)

@@ -1,9 +1,11 @@
 """Random photometry: what light and cameras do to a view."""
 
+from functools import partial
+
 import cv2
 import numpy as np
 
-from .warps import CROP, Array, smooth_noise
+from .warps import Array, smooth_noise
 
 
 def random_grey(rng: np.random.Generator, bgr: Array, strength: float) -> Array:
@@ -14,6 +16,7 @@ def random_grey(rng: np.random.Generator, bgr: Array, strength: float) -> Array:
 
 def relight(rng: np.random.Generator, grey: Array, strength: float) -> Array:
     """Tone curves, shading and shadows, on grey from 0 to 1."""
+    field = partial(smooth_noise, rng, shape=grey.shape)
     levels = np.linspace(0, 1, 256)
     curve = levels ** np.exp(rng.normal(0, 0.45 * strength))
     bends = rng.normal(0, 0.12 * strength, 6)
@@ -22,15 +25,24 @@ def relight(rng: np.random.Generator, grey: Array, strength: float) -> Array:
     grey = cv2.LUT(cv2.convertScaleAbs(grey, alpha=255), table)
     if rng.random() < 0.25 * strength:
         # Night, snow and wet ground turn parts of a scene from dark to light.
-        flipped = np.clip((smooth_noise(rng, rng.integers(3, 9)) - 0.7) * 3, 0, 1)
+        flipped = np.clip((field(rng.integers(3, 9)) - 0.7) * 3, 0, 1)
         grey = grey + flipped * (1 - 2 * grey)
-    grey = grey * np.exp(smooth_noise(rng, rng.integers(2, 9)) * (0.35 * strength))
+    grey = grey * np.exp(field(rng.integers(2, 9)) * (0.35 * strength))
     if rng.random() < 0.5 * strength:
-        edge = smooth_noise(rng, rng.integers(3, 9)) + 0.2 * smooth_noise(rng, 30)
+        edge = field(rng.integers(3, 9)) + 0.2 * field(30)
         shadow = np.clip((edge - 0.3) * rng.uniform(3, 30), 0, 1)
         grey = grey * (1 - shadow * rng.uniform(0.2, 0.7))
     haze = rng.uniform(0, 0.3 * strength) * (rng.random() < 0.3)
     return np.asarray(grey * (np.exp(rng.uniform(-1.2, 0.3) * strength) * (1 - haze)) + haze)
+
+
+def blank_wall(rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+    """Shading and a sensor's noise, with no detail: grey from 0 to 1."""
+    noise = rng.standard_normal(shape, np.float32)
+    if rng.random() < 0.4:
+        noise = cv2.GaussianBlur(noise, (0, 0), rng.uniform(0.4, 0.9))
+    shading = rng.uniform(0.1, 0.9) + smooth_noise(rng, 2, shape) * rng.uniform(0, 0.05)
+    return np.asarray(shading + noise * rng.uniform(0, 0.055))
 
 
 def photograph(rng: np.random.Generator, grey: Array, strength: float) -> Array:
@@ -41,7 +53,7 @@ def photograph(rng: np.random.Generator, grey: Array, strength: float) -> Array:
         grey = cv2.GaussianBlur(grey, (0, 0), sigmaX=sigmas[0], sigmaY=sigmas[1])
     elif choice < 0.75:
         grey = grey + rng.uniform(0.3, 1.5) * (grey - cv2.GaussianBlur(grey, (0, 0), 0.8))
-    noise = rng.standard_normal((CROP, CROP), np.float32) * (0.4 + 6 * strength * rng.random() ** 2)
+    noise = rng.standard_normal(grey.shape, np.float32) * (0.4 + 6 * strength * rng.random() ** 2)
     image = np.clip(grey * 255 + noise + 0.5, 0, 255).astype(np.uint8)
     if rng.random() < 0.5:
         quality = int(95 - 80 * strength * rng.random())

@@ -24,6 +24,7 @@ WARM_UP_STEPS = 100
 
 @dataclass(frozen=True)
 class Schedule:
+    model: str  # One of DESIGNS.
     steps: int
     pairs: int  # In each step.
     rate: float
@@ -67,6 +68,7 @@ def train(
         rng = np.random.default_rng([schedule.seed, step, 1])
         loss, parts = recipe(rng, pairs, step / schedule.steps)
         loss.backward()
+        recipe.symmetry.share_gradients()
         optimizer.step(schedule.rate_at(step))
         recipe.constrain()
         recent.append({name: part.item() for name, part in parts.items()})
@@ -111,7 +113,7 @@ def _resume(
 def validate(recipe: FeatureRecipe, photos: list[Path], steps: int) -> str:
     """The losses on fixed pairs from photos that training has not seen."""
     recipe.eval()
-    rng, batches = np.random.default_rng(0), _Batches(photos, Schedule(steps, 2, 0, 0))
+    rng, batches = np.random.default_rng(0), _Batches(photos, Schedule("", steps, 2, 0, 0))
     parts = [recipe(rng, batches[step], 1)[1] for step in range(steps)]
     return summary([{name: part.item() for name, part in each.items()} for each in parts])
 

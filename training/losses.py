@@ -1,8 +1,10 @@
-"""The losses of the `fast` recipe. Each compares two views of the same points."""
+"""The losses of the recipe."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+from .warps import CROP
 
 
 def wrap(angle: Tensor) -> Tensor:
@@ -31,14 +33,31 @@ def orientation_loss(first: Tensor, second: Tensor, turn: Tensor, sharpness: flo
     return -((chance_of_shift * closeness).sum(-1) + 0.01).log()
 
 
+def _cells(maps: Tensor) -> Tensor:
+    return maps.unflatten(1, (-1, 8)).unflatten(3, (-1, 8)).transpose(2, 3).flatten(3)
+
+
 def peak_loss(first: Tensor, second: Tensor, visible: Tensor) -> Tensor:
     """Aligned (B, H, W) score maps should pick the same pixel in each 8x8 cell."""
-    first, second, visible = (
-        x.unflatten(1, (-1, 8)).unflatten(3, (-1, 8)).transpose(2, 3).flatten(3)
-        for x in (first, second, visible)
-    )
+    first, second, visible = map(_cells, (first, second, visible))
     agreement = (first.softmax(-1) * second.softmax(-1)).sum(-1)
     return masked_mean(-(agreement + 1e-3).log(), visible.all(-1))
+
+
+def landmark_loss(scores: Tensor, xy: Tensor, counted: Tensor) -> Tensor:
+    """Each of the (B, N, 2) points should be the peak of the 8x8 scores around it."""
+    pixels = (xy.floor()[..., None] + torch.arange(-3, 5, device=xy.device)).clamp(0, CROP - 1)
+    x, y = pixels.long().unbind(2)
+    windows = scores.flatten(1).gather(1, (y[..., None] * CROP + x[..., None, :]).flatten(1))
+    near_x, near_y = torch.exp(-(pixels - xy[..., None]).square()).unbind(2)
+    near = (near_y[..., None] * near_x[..., None, :]).flatten(2)
+    return masked_mean(-((windows.view_as(near).softmax(-1) * near).sum(-1) + 0.01).log(), counted)
+
+
+def silence_loss(scores: Tensor, blank: Tensor, ceiling: float) -> Tensor:
+    """Where (B, H, W) maps are `blank`, each 8x8 cell's scores should stay below `ceiling`."""
+    excess = F.softplus(_cells(scores).logsumexp(-1) - ceiling)
+    return (excess * _cells(blank).all(-1)).mean()
 
 
 def ranking_loss(first: Tensor, second: Tensor, counted: Tensor) -> Tensor:

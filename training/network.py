@@ -1,4 +1,4 @@
-"""The networks of the `fast` model: one dense, and three small heads on gathered samples."""
+"""The networks of a model: one dense, and three small heads on gathered samples."""
 
 import math
 
@@ -7,38 +7,15 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from cvlearnedkp.cuda.pyramid import normalize_contrast
-from cvlearnedkp.model_file import ModelSpec, Sample
+from cvlearnedkp.model_file import Sample
 
 from . import reference
+from .designs import DIRECTIONS, SPEC, Design
 from .precision import fast_products
+from .symmetry import Symmetry, cycled, steered, tiled
 
-CHANNELS = (16, 24, 24)
-DIRECTIONS = 8
 ORIENTATION_BINS = 32
 SCORE_CELL = 4
-
-
-def _ring(source: int, radius: float, phase: float = 0, **fields: int) -> list[Sample]:
-    spins = [(step + phase) * math.tau / DIRECTIONS for step in range(DIRECTIONS)]
-    return [Sample(source, radius * math.cos(s), radius * math.sin(s), s, **fields) for s in spins]
-
-
-def _width(samples: list[Sample]) -> int:
-    return sum(CHANNELS[sample.map] for sample in samples)
-
-
-_COMPASS = [*_ring(0, 6), *_ring(1, 18, input=1)]
-_NEAR = [Sample(0, 0, 0), *_ring(0, 4), *_ring(0, 9, 0.5), *_ring(1, 17)]
-_FAR = [*_ring(2, 34, 0.5, input=1), *_ring(2, 68, pool=3, input=1)]
-
-SPEC = ModelSpec(
-    strides=(4, 8, 16),
-    frequencies=(0, 0, 1, 1, 1, 2, 2, 3, 0, 1, 2, 4),
-    orientation_samples=tuple(_COMPASS),
-    descriptor_samples=tuple(_NEAR + _FAR),
-    blocks=(64, 64),
-    threshold=-2.5,
-)
 
 
 def _layer(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
@@ -47,46 +24,81 @@ def _layer(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Se
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 
+class _Residual(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.change = _layer(width, width)[:2]
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.relu(x + self.change(x))
+
+
 class Dense(nn.Module):
     """Normalised images to a score for each pixel, in 4x4 cells, and three feature maps."""
 
-    def __init__(self) -> None:
+    def __init__(self, design: Design) -> None:
         super().__init__()
-        self.stride2 = _layer(1, 16, 6, 2)
-        self.stride4 = nn.Sequential(_layer(16, 32, 2, 2), _layer(32, 32))
-        self.stride8 = nn.Sequential(nn.AvgPool2d(2), _layer(32, 32), _layer(32, 32))
-        self.stride16 = nn.Sequential(nn.AvgPool2d(2), _layer(32, 48), _layer(48, 48))
-        self.outputs = nn.ModuleList(map(nn.Conv2d, (32, 32, 48), CHANNELS, (1, 1, 1)))
-        self.fine_score = nn.Conv2d(32, 16, 1)
-        self.coarse_score = nn.Conv2d(32, 16, 1, bias=False)
-        self.score = nn.Conv2d(16, SCORE_CELL**2, 3, padding=1)
+        first, fine, middle, coarse = design.widths
+        self.stages = nn.ModuleList(
+            nn.Sequential(*entry, _layer(width, width), *map(_Residual, [width] * residuals))
+            for entry, width, residuals in zip(
+                [
+                    (_layer(1, first, 6, 2), _layer(first, fine, 2, 2)),
+                    (nn.AvgPool2d(2), _layer(fine, middle)),
+                    (nn.AvgPool2d(2), _layer(middle, coarse)),
+                ],
+                design.widths[1:],
+                design.residuals,
+                strict=True,
+            )
+        )
+        self.outputs = nn.ModuleList(map(nn.Conv2d, design.widths[1:], design.maps, (1, 1, 1)))
+        self.fine_score = nn.Conv2d(fine, design.score, 1)
+        self.coarse_score = nn.Conv2d(middle, design.score, 1, bias=False)
+        self.score = nn.Conv2d(design.score, SCORE_CELL**2, 3, padding=1)
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        fine = self.stride4(self.stride2(images))
-        middle = self.stride8(fine)
-        stages = fine, middle, self.stride16(middle)
-        context = F.interpolate(self.coarse_score(middle), scale_factor=2, mode="bilinear")
-        score = self.score(F.relu(self.fine_score(fine) + context))
-        return [score, *(output(x) for output, x in zip(self.outputs, stages, strict=True))]
+        with fast_products(images.device, torch.is_grad_enabled()):
+            fine = self.stages[0](images)
+            middle = self.stages[1](fine)
+            stages = fine, middle, self.stages[2](middle)
+            maps = [output(x) for output, x in zip(self.outputs, stages, strict=True)]
+            context = F.interpolate(
+                self.coarse_score(middle).float(), scale_factor=2, mode="bilinear"
+            )
+            hidden = F.relu(self.fine_score(fine) + context)
+        return [self.score(hidden), *(each.float() for each in maps)]
+
+    def symmetry(self) -> Symmetry:
+        """Ties the weights from now on."""
+        symmetry = Symmetry()
+        special: dict[nn.Module, Tensor] = {self.score: tiled(SCORE_CELL)}
+        for output in self.outputs:
+            special[output] = steered(SPEC.frequencies[: len(output.get_parameter("bias")) // 2])
+        for layer in self.modules():
+            if isinstance(layer, nn.BatchNorm2d):
+                symmetry.add(layer, *[cycled(layer.num_features)] * 2)
+            elif isinstance(layer, nn.Conv2d):
+                inputs = cycled(layer.in_channels) if layer.in_channels > 1 else torch.eye(1)
+                symmetry.add(layer, inputs, special.get(layer, cycled(layer.out_channels)))
+        return symmetry
 
 
 class Orientation(nn.Module):
     """Compass rings to a circular histogram, which turns when the rings do."""
 
-    hidden = 32
-
-    def __init__(self) -> None:
+    def __init__(self, design: Design) -> None:
         super().__init__()
-        self.inner = nn.Linear(CHANNELS[0], self.hidden)
-        self.outer = nn.Linear(CHANNELS[1], self.hidden, bias=False)
-        self.votes = nn.Parameter(torch.randn(self.hidden, ORIENTATION_BINS) * 0.05)
+        self.inner = nn.Linear(design.maps[0], design.orientation)
+        self.outer = nn.Linear(design.maps[1], design.orientation, bias=False)
+        self.votes = nn.Parameter(torch.randn(design.orientation, ORIENTATION_BINS) * 0.05)
 
     def forward(self, inner: Tensor, outer: Tensor) -> Tensor:
-        inner = self.inner(inner.reshape(-1, CHANNELS[0]))
-        outer = self.outer(outer.reshape(-1, CHANNELS[1]))
+        inner = self.inner(inner.reshape(-1, self.inner.in_features))
+        outer = self.outer(outer.reshape(-1, self.outer.in_features))
         step = ORIENTATION_BINS // DIRECTIONS
         circulant = torch.cat([self.votes.roll(step * turn, 1) for turn in range(DIRECTIONS)])
-        return F.relu(inner + outer).reshape(-1, DIRECTIONS * self.hidden) @ circulant
+        return F.relu(inner + outer).reshape(-1, DIRECTIONS * self.inner.out_features) @ circulant
 
 
 class Offsets(nn.Module):
@@ -94,12 +106,12 @@ class Offsets(nn.Module):
 
     reach: Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, design: Design) -> None:
         super().__init__()
         reach = [math.hypot(s.x, s.y) / 2 + 2 for s in SPEC.descriptor_samples for _ in "xy"]
         self.register_buffer("reach", torch.tensor(reach))
-        self.inner = nn.Linear(DIRECTIONS * CHANNELS[0], len(reach))
-        self.outer = nn.Linear(DIRECTIONS * CHANNELS[1], len(reach), bias=False)
+        self.inner = nn.Linear(DIRECTIONS * design.maps[0], len(reach))
+        self.outer = nn.Linear(DIRECTIONS * design.maps[1], len(reach), bias=False)
         for parameter in self.parameters():
             nn.init.zeros_(parameter)
 
@@ -111,13 +123,17 @@ class Offsets(nn.Module):
 class Descriptor(nn.Module):
     """A hypercolumn to a unit row: a block that sees every ring, then one of the near rings."""
 
-    def __init__(self) -> None:
+    def __init__(self, design: Design) -> None:
         super().__init__()
-        self.near = self._hidden(_width(_NEAR), 128)
-        self.far = self._hidden(_width(_FAR), 128)
-        self.context_near = nn.Linear(128, SPEC.blocks[0])
-        self.context_far = nn.Linear(128, SPEC.blocks[0], bias=False)
-        self.local = nn.Linear(128, SPEC.blocks[1])
+        near, far = (
+            sum(design.maps[sample.map] for sample in SPEC.descriptor_samples if sample.input == i)
+            for i in (0, 1)
+        )
+        self.near = self._hidden(near, design.descriptor)
+        self.far = self._hidden(far, design.descriptor)
+        self.context_near = nn.Linear(design.descriptor, SPEC.blocks[0])
+        self.context_far = nn.Linear(design.descriptor, SPEC.blocks[0], bias=False)
+        self.local = nn.Linear(design.descriptor, SPEC.blocks[1])
 
     @staticmethod
     def _hidden(inputs: int, outputs: int) -> nn.Sequential:
@@ -135,12 +151,12 @@ class Descriptor(nn.Module):
 class FeatureNetwork(nn.Module):
     """The four networks, joined by the reference kernels as the pipeline joins them."""
 
-    def __init__(self) -> None:
+    def __init__(self, design: Design) -> None:
         super().__init__()
-        self.dense = Dense()
-        self.orientation = Orientation()
-        self.offsets = Offsets()
-        self.descriptor = Descriptor()
+        self.dense = Dense(design)
+        self.orientation = Orientation(design)
+        self.offsets = Offsets(design)
+        self.descriptor = Descriptor(design)
 
     def forward(self, grey: Tensor) -> tuple[Tensor, list[Tensor]]:
         """Scores, (B, H, W), and feature maps of (B, 1, H, W) grey levels."""

@@ -18,6 +18,8 @@ class View:
     image: Array  # Grey, uint8.
     warp: Warp
     clear: Array  # 1 where nothing hides the photo, else 0.
+    blank: Array  # 1 where it shows nothing but noise.
+    praise: Array  # Around each of the teacher's keypoints its rank, from 1 down; elsewhere 0.
     label_xy: Array  # The teacher's keypoints, padded to LABELS_PER_VIEW.
     label_angle: Array
     labels: Array  # The teacher's descriptors; zero rows are padding.
@@ -42,13 +44,23 @@ def _render(rng: np.random.Generator, photo: Photo, warp: Warp, occlude: bool) -
         corners = rng.uniform(0, CROP, 2) + rng.normal(0, 45, (5, 2))
         cv2.fillConvexPoly(clear, cv2.convexHull(corners.astype(np.int32)), (0,))
         view = np.where(clear, view, view[::-1] * (rng.random() < 0.7))
-    image = lighting.photograph(rng, lighting.relight(rng, view, strength), strength)
+    lit, blank = lighting.relight(rng, view, strength), np.zeros_like(clear)
+    if occlude and rng.random() < 0.2:
+        wall = np.s_[: rng.integers(64, 96)]
+        lit[wall], clear[wall] = lighting.blank_wall(rng, lit[wall].shape), 0
+        blank[: wall.stop - 8] = 1
+    image = lighting.photograph(rng, lit, strength)
 
     label_xy = np.full((LABELS_PER_VIEW, 2), CROP / 2, np.float32)
     labels = np.zeros((LABELS_PER_VIEW, photo.descriptors.shape[1]), np.float32)
+    praise = np.zeros((CROP, CROP), np.float32)
     if len(photo.xy):
-        xy, seen = warp.to_view(photo.xy, margin=8)
+        xy, seen = warp.to_view(photo.xy, margin=1)
+        x, y = np.rint(xy[seen]).astype(int).T
+        praise[y, x] = np.linspace(1, 0.2, len(xy))[seen]
+        praise = cv2.dilate(praise, np.ones((3, 3), np.uint8))
+        seen &= ((xy > 8) & (xy < CROP - 9)).all(1)
         chosen = rng.permutation(np.flatnonzero(seen & (look_up(clear, xy) > 0)))[:LABELS_PER_VIEW]
         label_xy[: len(chosen)] = xy[chosen]
         labels[: len(chosen)] = photo.descriptors[chosen]
-    return View(image, warp, clear, label_xy, warp.upright_angle(label_xy), labels)
+    return View(image, warp, clear, blank, praise, label_xy, warp.upright_angle(label_xy), labels)

@@ -17,6 +17,7 @@ from .teacher import Teacher
 
 LONGEST_SIDE = 640
 SHORTEST_SIDE = 64
+HELD_OUT = slice(39, None, 40)  # The photos, in order of their paths, that are kept for validation.
 # (mirrored, quarter turns, zoom). The teacher is not invariant to these, so each is new data.
 VARIANTS = ((False, 0, 1.0), (True, 1, 0.7), (True, 2, 1.0), (False, 3, 0.7))
 

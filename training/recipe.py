@@ -1,4 +1,4 @@
-"""The `fast` recipe: one pass over pairs of views, giving every loss."""
+"""The recipe: one pass over pairs of views, giving every loss."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from . import losses, reference
-from .network import SPEC, FeatureNetwork
+from .designs import SPEC, Design
+from .network import FeatureNetwork
 from .pairs import View
 from .warps import CROP, look_up
 
@@ -19,11 +20,14 @@ WEIGHTS = {
     "descriptor": 1.0,
     "context": 0.25,
     "teacher": 8.0,
+    "landmarks": 1.0,
+    "praise": 4.0,
     "orientation": 0.7,
-    "peaks": 0.5,
-    "position": 0.7,
+    "peaks": 0.25,
+    "position": 1.5,
     "reliability": 2.0,
     "ranking": 0.05,
+    "silence": 10.0,
 }
 
 
@@ -38,6 +42,7 @@ class Tracks(NamedTuple):
     visible: Tensor
     found: Tensor
     error: Tensor  # Pixels from the true place to the first view's nearest keypoint.
+    praise_loss: Tensor  # How far the first view's scores are from the teacher's ranks.
 
 
 def _track(
@@ -70,15 +75,18 @@ def _track(
     seen = torch.from_numpy(visible).to(device)
     found = seen & (error < 2.5)
     xy_first = torch.where(found[:, None], rival_xy[nearest], truth).detach()
-    return Tracks(
-        xy_first, xy.detach(), rival_score[nearest], score, xy.new_tensor(turn), seen, found, error
-    )
+    praise = xy.new_tensor(look_up(first.praise, rival_xy.detach().cpu().numpy()))
+    # Without a teacher there is no praise, and so no loss.
+    surprise = F.binary_cross_entropy_with_logits(rival_score, praise) * praise.any()
+    scores = rival_score[nearest], score
+    return Tracks(xy_first, xy.detach(), *scores, xy.new_tensor(turn), seen, found, error, surprise)
 
 
 class FeatureRecipe(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, design: Design) -> None:
         super().__init__()
-        self.network = FeatureNetwork()
+        self.network = FeatureNetwork(design)
+        self.symmetry = self.network.dense.symmetry()
         # Only the teacher's distances matter, so its rows may be turned to suit our two blocks.
         width = sum(SPEC.blocks)
         self.to_teacher = nn.Parameter(torch.eye(width))
@@ -109,14 +117,19 @@ class FeatureRecipe(nn.Module):
             torch.cat([torch.cat([angle_first, angle_second]), stacked("label_angle")], 1),
         )
         parts, matched = self._descriptor_losses(rows[:, : xy.shape[1]], tracks)
-        parts["teacher"] = self._teacher_loss(rows[:, xy.shape[1] :], stacked("labels"))
+        labels = stacked("labels")
+        parts["teacher"] = self._teacher_loss(rows[:, xy.shape[1] :], labels)
+        parts["landmarks"] = losses.landmark_loss(scores, stacked("label_xy"), labels.any(-1))
+        parts["praise"] = tracks.praise_loss.mean()
 
         disagreement = losses.orientation_loss(
             histograms[:count], histograms[count:], tracks.turn, 2 + 10 * progress
         )
         parts["orientation"] = losses.masked_mean(disagreement, tracks.visible)
         parts["peaks"] = self._peak_loss(pairs, scores)
-        parts["position"] = losses.masked_mean(tracks.error, tracks.found)
+        # The logarithm keeps pressing on keypoints that are already within a pixel.
+        parts["position"] = losses.masked_mean((10 * tracks.error).log(), tracks.found)
+        parts["silence"] = losses.silence_loss(scores, stacked("blank"), SPEC.threshold)
         useful = tracks.found & oriented & matched
         # A keypoint is worth less the further it lands from the truth.
         worth = useful * (1.25 - 0.4 * tracks.error.detach()).clamp(0, 1)
@@ -157,7 +170,9 @@ class FeatureRecipe(nn.Module):
 
     @torch.no_grad()
     def constrain(self) -> None:
-        """After each step, a Newton-Schulz iteration keeps `to_teacher` a rotation."""
+        """Follows each step."""
+        self.symmetry.restore()
+        # A Newton-Schulz iteration keeps it a rotation.
         turn = self.to_teacher
         turn.copy_(1.5 * turn - 0.5 * turn @ turn.T @ turn)
 

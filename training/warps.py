@@ -15,11 +15,14 @@ _MIDDLE = (CROP - 1) / 2
 
 
 def smooth_noise(
-    rng: np.random.Generator, cells: int | np.integer[Any], channels: int = 1
+    rng: np.random.Generator,
+    cells: int | np.integer[Any],
+    shape: tuple[int, ...] = (CROP, CROP),
+    channels: int = 1,
 ) -> Array:
-    """A view-sized random field of about unit spread that varies `cells` times across."""
+    """A random field of about unit spread that varies `cells` times across."""
     coarse = rng.standard_normal((cells, cells, channels), np.float32)
-    return cv2.resize(coarse, (CROP, CROP), interpolation=cv2.INTER_CUBIC)
+    return cv2.resize(coarse, shape[::-1], interpolation=cv2.INTER_CUBIC)
 
 
 def _project(homography: Array, xy: Array) -> Array:
@@ -66,7 +69,7 @@ class Warp:
         return np.arctan2(down[:, 0] - across[:, 1], across[:, 0] + down[:, 1])
 
 
-def _rotation(angle: float) -> Array:
+def rotation(angle: float) -> Array:
     return np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
 
 
@@ -74,7 +77,7 @@ def _homography(rng: np.random.Generator, centre: Array, zoom: float, tilt: floa
     stretch = np.diag([tilt**0.7, tilt**-0.3]) / zoom
     first, second = rng.uniform(0, 2 * np.pi, 2)
     centred = np.eye(3)
-    centred[:2, :2] = _rotation(first) @ stretch @ _rotation(second)
+    centred[:2, :2] = rotation(first) @ stretch @ rotation(second)
     centred[2, :2] = rng.uniform(-1, 1, 2) * 1e-3 * min(tilt - 0.8, 1)
     before, after = np.eye(3), np.eye(3)
     before[:2, 2], after[:2, 2] = -_MIDDLE, centre
@@ -90,11 +93,11 @@ def random_warps(rng: np.random.Generator, height: int, width: int) -> tuple[War
     tilt = 2.5 ** (rng.random() ** 1.7)
     strong = _homography(rng, centre + rng.normal(0, 10, 2), zoom * ratio**0.5, tilt)
 
-    displacement = smooth_noise(rng, 4, 2) * rng.uniform(0, 4)
+    displacement = smooth_noise(rng, 4, channels=2) * rng.uniform(0, 4)
     if rng.random() < 0.6:
         # As with a moving camera, relief and nearer objects shift along one direction.
         nearer = np.clip((smooth_noise(rng, rng.integers(3, 7)) - 0.4) * 40, 0, 1)
         depth = nearer * rng.uniform(0, 14) + smooth_noise(rng, 9) * rng.uniform(0, 2.5)
-        direction = _rotation(rng.uniform(0, 2 * np.pi))[0].tolist()
+        direction = rotation(rng.uniform(0, 2 * np.pi))[0].tolist()
         displacement += cv2.merge([depth * direction[0], depth * direction[1]])
     return Warp(mild, np.zeros_like(_PIXELS)), Warp(strong, displacement)
