@@ -38,7 +38,9 @@ def disc(path: Path) -> Array:
     photo, side = read_image(path), SIDE * OVERSAMPLING
     if min(photo.shape[:2]) < SIDE:
         raise InputError(f"{path} is too small: each side needs {SIDE} pixels")
-    square = cv2.getRectSubPix(photo, [min(photo.shape[:2])] * 2, np.divide(photo.shape[1::-1], 2))  # type: ignore[call-overload]
+    square = cv2.getRectSubPix(
+        photo, [min(photo.shape[:2])] * 2, [n / 2 for n in photo.shape[1::-1]]
+    )
     inside = cv2.circle(np.zeros((side, side), np.uint8), [side // 2] * 2, side // 2 - 16, (1,), -1)
     return cv2.resize(square, (side, side), interpolation=cv2.INTER_CUBIC) * inside[..., None]
 

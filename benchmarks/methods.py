@@ -24,7 +24,7 @@ def add_method_arguments(parser: argparse.ArgumentParser) -> None:
         "--methods",
         nargs="+",
         default=[*RIVALS, OURS],
-        help=f"any of {', '.join(RIVALS)}, {OURS}, {OURS}-upright, or a model's path",
+        help=f"any of {', '.join(RIVALS)}, {OURS}, {OURS}-upright, or a model's name or path",
     )
     parser.add_argument("--device", default="cpu", help="for the learned methods: cpu or cuda")
     parser.add_argument("--keypoints", type=int, default=2048)

@@ -55,11 +55,20 @@ std::vector<Peak> find_peaks(const std::vector<ScoreMap>& levels, float threshol
   return peaks;
 }
 
-std::vector<Keypoint> best_centroids(const std::vector<ScoreMap>& levels, float threshold,
-                                     int64_t budget, Plane<const uint8_t> mask, int threads) {
-  std::vector<Peak> peaks = find_peaks(levels, threshold, threads);
-  const int64_t total = peaks.size();
-  budget = std::min(budget, total);
+void keep_scale_extrema(const std::vector<ScoreMap>& levels, std::vector<Peak>& peaks) {
+  const auto topped = [&](const Peak& peak) {
+    const ScoreMap* own = &levels[peak.level];
+    return (own != &levels.front() && !tops(*own, peak.x, peak.y, own[-1])) ||
+           (own != &levels.back() && !tops(*own, peak.x, peak.y, own[1]));
+  };
+  peaks.erase(std::remove_if(peaks.begin(), peaks.end(), topped), peaks.end());
+}
+
+std::vector<Keypoint> best_centroids(const CentroidJob& job, const std::vector<ScoreMap>& levels,
+                                     Plane<const uint8_t> mask, int threads) {
+  std::vector<Peak> peaks = find_peaks(levels, job.threshold, threads);
+  if (job.scale_extrema) keep_scale_extrema(levels, peaks);
+  const int64_t total = peaks.size(), budget = std::min<int64_t>(job.found.capacity, total);
 
   // A centroid costs more than a peak, so take the best in growing batches until the mask has
   // passed enough. Without a mask, the first batch is the answer.
@@ -92,8 +101,7 @@ void find_centroids(const CentroidJob& job, int threads) {
     for (const ScoreMap& level : job.levels) levels.push_back(level.of_image(image));
     const auto mask = mask_of_image(job.masks, image, levels[0]);
     int rank = 0;
-    for (const Keypoint& best :
-         best_centroids(levels, job.threshold, job.found.capacity, mask, threads)) {
+    for (const Keypoint& best : best_centroids(job, levels, mask, threads)) {
       job.found.write(image, rank++, best.point, best.score, best.level);
     }
     job.found.counts[image] = rank;

@@ -19,6 +19,7 @@ struct Peak {
 struct CentroidJob {
   std::vector<ScoreMap> levels;  // Of the first image. The others follow it in memory.
   float threshold;
+  bool scale_extrema;    // A peak must also top the levels next to its own.
   const uint8_t* masks;  // Absent, or one for each image, of the size of the first level.
   Detections found;
 };

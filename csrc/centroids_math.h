@@ -63,6 +63,13 @@ CVLEARNEDKP_INLINE bool is_peak(const Score& score) {
   return highest;
 }
 
+// Whether a pixel's score is at least that of the same place on another level.
+CVLEARNEDKP_INLINE bool tops(const ScoreMap& map, int x, int y, const ScoreMap& other) {
+  const int64_t across = (2 * int64_t{x} + 1) * other.width / (2 * int64_t{map.width});
+  const int64_t down = (2 * int64_t{y} + 1) * other.height / (2 * int64_t{map.height});
+  return *map.at(x, y) >= *other.at(across, down);
+}
+
 // The softmax centroid of the window around a peak, in pixels of an image of the given size.
 CVLEARNEDKP_INLINE Point centroid(const ScoreMap& map, int x, int y, int width, int height) {
   const float peak = *map.at(x, y);

@@ -46,6 +46,7 @@ def find_centroids(
     scores: Sequence[_Array],
     shapes: Sequence[tuple[int, int]],
     threshold: float,
+    scale_extrema: bool,
     masks: _Array | None,
     outputs: _Detections,
     where: int | Queue,

@@ -18,6 +18,7 @@ from .images import Grey, Image
 from .keypoints import KeyPoints, keypoint_geometry, to_keypoints, to_sift_scale
 from .model_file import load_model, shipped_models
 from .pipeline import Pipeline, Request
+from .sensors import sensor_grey
 from .settings import read_settings, write_settings
 
 SIFT_CONTRAST_THRESHOLD = 0.04
@@ -35,9 +36,9 @@ class Detector(Feature2D):
         self, nfeatures: int | None, model: str | os.PathLike[str], upright: bool, device: str
     ) -> None:
         self.setNFeatures(nfeatures)
-        self.upright = bool(whole_number(upright, "upright", 0, 1))
         self.device = str(device)
         self._model = load_model(model)
+        self.upright = bool(whole_number(upright, "upright", 0, 1)) or self._model.spec.upright
         self._model_name = str(model) if model in shipped_models() else os.path.abspath(model)
         self._pipeline = _shared_pipeline(self._model, engine_for(self.device))
         self._contrast_threshold = SIFT_CONTRAST_THRESHOLD
@@ -47,6 +48,11 @@ class Detector(Feature2D):
     def model_identity(self) -> str:
         """Descriptors can be compared only if their detectors agree on this."""
         return self._model.identity
+
+    @property
+    def any_sensor(self) -> bool:
+        """Whether the model takes images of any range, with holes, as the cross-sensor ones do."""
+        return self._model.spec.any_sensor
 
     @overload
     def extract(
@@ -69,9 +75,16 @@ class Detector(Feature2D):
         `device="cuda"`, images may be uint8 tensors, and `on_device` leaves the results as tensors.
         """
         if not isinstance(image, list | tuple) and getattr(image, "ndim", 0) != 4:
-            return self._pipeline.extract([image], [mask], self._request(), not on_device)[0]
+            return self._extract([image], [mask], on_device)[0]
         masks = one_for_each(image, list(mask) if getattr(mask, "ndim", 0) > 2 else mask, "masks")
-        return self._pipeline.extract(image, masks, self._request(), not on_device)
+        return self._extract(image, masks, on_device)
+
+    def _extract(self, images: Any, masks: Sequence[object], on_device: bool) -> list[Features]:
+        images = list(map(sensor_grey, images)) if self.any_sensor else images
+        return self._pipeline.extract(images, masks, self._request(), not on_device)
+
+    def as_grey(self, image: object) -> Grey:
+        return sensor_grey(image) if self.any_sensor else super().as_grey(image)
 
     def _request(self, describe: bool = True) -> Request:
         # The model's own threshold is the floor: below it, blank regions would give keypoints.
@@ -84,7 +97,7 @@ class Detector(Feature2D):
         return to_keypoints(self._pipeline.extract([grey], [mask], self._request(False))[0])
 
     def _detect_and_compute(self, grey: Grey, mask: Grey | None) -> tuple[KeyPoints, Rows]:
-        features = self.extract(grey, mask)
+        (features,) = self._pipeline.extract([grey], [mask], self._request())
         return to_keypoints(features), to_sift_scale(features.descriptors)
 
     def _compute(self, grey: Grey, keypoints: KeyPoints) -> tuple[KeyPoints, Rows]:

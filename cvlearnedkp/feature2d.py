@@ -31,6 +31,10 @@ class Feature2D(StandIn, ABC):
     @abstractmethod
     def descriptorSize(self) -> int: ...
 
+    def as_grey(self, image: object) -> Grey:
+        """The 8-bit grey image in which features are found."""
+        return as_grey(image)
+
     def _detect_and_compute(self, grey: Grey, mask: Grey | None) -> tuple[KeyPoints, Rows]:
         return self._compute(grey, self._detect(grey, mask))
 
@@ -49,7 +53,7 @@ class Feature2D(StandIn, ABC):
             return tuple(map(self.detect, image, one_for_each(image, mask, "masks")))
         if is_absent(image):
             return ()
-        grey = as_grey(image)
+        grey = self.as_grey(image)
         return self._detect(grey, as_mask(mask, grey.shape))
 
     @overload
@@ -79,7 +83,7 @@ class Feature2D(StandIn, ABC):
         copies = copy_keypoints(keypoints)
         if is_absent(image):
             return copies, None
-        copies, rows = self._compute(as_grey(image), copies)
+        copies, rows = self._compute(self.as_grey(image), copies)
         return copies, _deliver(rows, descriptors, image)
 
     def detectAndCompute(
@@ -90,7 +94,7 @@ class Feature2D(StandIn, ABC):
         useProvidedKeypoints: bool = False,
     ) -> tuple[KeyPoints, Any]:
         """Keypoints where `mask` is not zero, and a float32 row for each."""
-        grey = as_grey(image)
+        grey = self.as_grey(image)
         if useProvidedKeypoints:  # As in OpenCV, Python has no way to provide any.
             keypoints, rows = self._compute(grey, ())
         else:

@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 
 from .errors import InputError
 from .images import as_bgr
+
+Convert = Callable[[object], NDArray[np.uint8]]
 
 IMAGE_SUFFIXES = frozenset(
     [
@@ -47,10 +49,10 @@ def list_images(folder: Path, pattern: str = "**/*") -> list[Path]:
     return sorted(found, key=lambda p: (re.sub(r"\d+", lambda n: n[0].zfill(24), str(p)), p))
 
 
-def read_image(path: Path) -> NDArray[np.uint8]:
-    """An 8-bit BGR image, turned upright by its EXIF tag."""
+def read_image(path: Path, convert: Convert = as_bgr) -> NDArray[np.uint8]:
+    """An image turned upright by its EXIF tag, and reduced to 8 bits by `convert`."""
     # cv2.imread crashes on names that are not valid Unicode, and hides why a read failed.
-    return decode_image(read_bytes(path), str(path))
+    return decode_image(read_bytes(path), str(path), convert)
 
 
 def read_bytes(path: Path) -> bytes:
@@ -60,17 +62,17 @@ def read_bytes(path: Path) -> bytes:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
 
 
-def decode_image(data: bytes, name: str, flags: int = 0) -> NDArray[np.uint8]:
+def decode_image(data: bytes, name: str, convert: Convert, flags: int = 0) -> NDArray[np.uint8]:
     try:
         # At full depth, because OpenCV's own reduction leaves 12-bit data nearly black.
-        flags |= cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH
+        flags |= cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH
         image = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
     except cv2.error:
         image = None
     if image is None:
         raise InputError(f"cannot read {name}: it is damaged, or not an image that OpenCV decodes")
     try:
-        return as_bgr(image)
+        return convert(image)
     except InputError as error:
         raise InputError(f"cannot use {name}: {error}") from error
 

@@ -43,6 +43,9 @@ class ModelSpec:
     threshold: float  # The least score of a keypoint, as a logit.
     pyramid_step: float = 1.7
     keypoint_size: float = 6.0  # KeyPoint.size on the first level, in pixels.
+    scale_extrema: bool = False  # A peak must also top the levels next to its own.
+    upright: bool = False  # The model has no orientation.
+    any_sensor: bool = False  # Images go through `sensor_grey`, whatever their range.
 
     def __post_init__(self) -> None:
         if not (

@@ -108,7 +108,8 @@ class Pipeline:
             self._zeros(xp.float32, images, capacity),
         )
         outputs = counts, xy, logit, level
-        engine.call(_kernels.find_centroids, scores, shapes, request.threshold, mask, outputs)
+        rule = request.threshold, self.spec.scale_extrema
+        engine.call(_kernels.find_centroids, scores, shapes, *rule, mask, outputs)
         rows = engine.rows_in_use(counts, capacity)
         # Adding zero copies, so that the results do not hold on to the unused capacity.
         xy, logit, level = xy[:, :rows] + 0, logit[:, :rows], level[:, :rows]

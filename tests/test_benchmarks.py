@@ -13,7 +13,7 @@ from cvlearnedkp import InputError, engine
 
 pytest.importorskip("torch")
 pytest.importorskip("poselib")
-from benchmarks import pairs, timing
+from benchmarks import pairs, regions, timing
 from benchmarks.methods import as_arrays
 from cvlearnedkp.cuda.torch_engine import TorchEngine
 
@@ -78,6 +78,35 @@ def test_invariance(run, tmp_path):
     # SIFT's doubled image is known to put its keypoints a quarter of a pixel off in x and in y.
     assert sift["bias"] == pytest.approx(0.25 * 2**0.5, abs=0.05) and sift["error"] < 0.2
     assert min(sift["rotation"]) > 300 and 0 < sift["zoom"][0] < sift["zoom"][1]
+
+
+def test_region_overlap_has_its_known_limits():
+    circle, far = regions.Regions(np.zeros((1, 2)), np.ones(1)), np.diag([2.0, 2, 1])
+
+    def overlaps(x, size, homography):
+        return len(
+            regions.overlapping(
+                circle, regions.Regions(np.array([[x, 0]]), np.array([size])), homography
+            )
+        )
+
+    # Concentric circles overlap by 60% at a ratio of 1.29; equal ones, 11.9 px apart.
+    assert [overlaps(0, size, far) for size in (2.5, 2.65, 1.6, 1.5)] == [1, 0, 1, 0]
+    assert [overlaps(x, 1, np.eye(3)) for x in (11, 13)] == [1, 0]
+    twins = regions.Regions(np.array([[2.0, 0], [1, 0]]), np.ones(2))
+    assert regions.near(circle, twins, np.eye(3)).tolist() == [[0, 1]]
+
+
+def test_repeatability(run):
+    at_300 = {name: np.array(row["set"])[:, 0] for name, row in run("repeatability pairs").items()}
+    assert at_300["random"][1] < 0.15 and at_300["DoG"].min() > 0.5 and at_300["rank"].min() > 0.5
+
+
+def test_sensors(run, tmp_path, image):
+    sides = {"rgb": image, "ir": 255 - image}
+    write_images(tmp_path / "two", {f"{i}_{s}.png": sides[s] for i in range(13) for s in sides})
+    results = run("sensors two --methods SIFT rgb-thermal")
+    assert [row["Registered, affine, %"] for row in results.values()] == [0, 100]
 
 
 def test_a_bad_list_of_pairs_is_named(run, tmp_path):

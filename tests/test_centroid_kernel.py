@@ -24,11 +24,19 @@ def detect(call, kernel, images, budget, *arguments):
     return [rows[:count] for rows, count in zip(np.dstack([xy, score, label]), counts, strict=True)]
 
 
-def find(call, batch, threshold=-np.inf, budget=9999, masks=None):
+def find(call, batch, threshold=-np.inf, budget=9999, masks=None, scale_extrema=False):
     levels = [np.stack([cells(score) for score in level]) for level in zip(*batch, strict=True)]
     shapes = [score.shape for score in batch[0]]
     return detect(
-        call, _kernels.find_centroids, len(batch), budget, levels, shapes, threshold, masks
+        call,
+        _kernels.find_centroids,
+        len(batch),
+        budget,
+        levels,
+        shapes,
+        threshold,
+        scale_extrema,
+        masks,
     )
 
 
@@ -68,11 +76,28 @@ def test_masks_are_applied_before_the_budget(call):
         np.testing.assert_allclose(found, wanted[mask[y, x] > 0][:25], atol=1e-3)
 
 
+def test_scale_extrema_top_the_same_place_on_the_next_levels(call):
+    rng = np.random.default_rng(5)
+    shapes = np.array([(90, 71), (69, 55), (53, 42)])
+    batch = [[rng.normal(0, 9, s).astype(np.float32) for s in shapes] for _ in range(2)]
+    for found, scores in zip(find(call, batch, scale_extrema=True), batch, strict=True):
+        topped = set()
+        for level, score in enumerate(scores):
+            for peak in reference.find_peaks(torch.tensor(score)).numpy()[:, ::-1]:
+                for other in {level - 1, level + 1} & {0, 1, 2}:
+                    place = (2 * peak + 1) * shapes[other] // (2 * shapes[level])
+                    if scores[other][tuple(place)] > score[tuple(peak)]:
+                        topped.add(score[tuple(peak)])
+        assert len(topped) > 5
+        wanted = [row for row in expected(scores, -np.inf) if np.float32(row[2]) not in topped]
+        np.testing.assert_allclose(found, wanted, atol=1e-3)
+
+
 def test_flat_tiny_empty_and_non_finite_maps(call):
     assert not len(find(call, [[np.zeros((50, 50), np.float32)]])[0])
     assert not len(find(call, [[np.eye(8, dtype=np.float32)]])[0])
     nothing = [np.zeros((0, 4, 4, 16), np.float32)]
-    assert detect(call, _kernels.find_centroids, 0, 5, nothing, [(16, 16)], 0, None) == []
+    assert detect(call, _kernels.find_centroids, 0, 5, nothing, [(16, 16)], 0, False, None) == []
     score = np.zeros((30, 30), np.float32)
     score[10, 12], score[20, 20], score[20, 21] = np.inf, np.nan, 5
     assert find(call, [[score]], threshold=0)[0].tolist() == [[12, 10, np.inf, 0]]

@@ -6,7 +6,8 @@ import pytest
 from scenes import matched_points, photo, transfer, turned
 from skimage import data
 
-from cvlearnedkp.model_file import SHIPPED
+from cvlearnedkp import create_detector, match_features
+from cvlearnedkp.model_file import SHIPPED, shipped_models
 
 
 def ratio_test(matcher, rows_a, rows_b):
@@ -84,5 +85,28 @@ def test_foreign_keypoints_match_under_rotation(detector, finder):
     assert (np.linalg.norm(transfer(truth, a) - b, axis=1) < 3).sum() > 150
 
 
-def test_the_default_model_is_at_most_2_mb():
-    assert (SHIPPED / "fast.cvkp").stat().st_size <= 2_000_000
+@pytest.mark.parametrize("model", ["accurate", "rank", "siamese"])
+def test_the_other_models_match_a_turned_photo(model):
+    second, truth = turned(photo("motorcycle"), 130, 0.7)
+    a, b = create_detector(model=model).extract([photo("motorcycle"), second])
+    found = match_features(a, b)
+    misses = np.linalg.norm(transfer(truth, a.xy[found.query]) - b.xy[found.train], axis=1)
+    assert len(misses) > 400 and np.median(misses) < 0.7
+
+
+@pytest.mark.parametrize("model", ["fast", "accurate"])
+def test_noise_gives_no_keypoints_but_weak_texture_does(model):
+    detector, noise = create_detector(model=model), np.random.default_rng(0).normal(size=(512, 512))
+    for sigma in (1, 3, 8):
+        assert not detector.detect(np.uint8(128 + sigma * noise))
+    # Half of the photo keeps a tenth of its contrast.
+    gain = np.repeat([1, 0.1], 256)
+    faded = np.uint8(128 + (photo("gravel")[..., 0] - 128.0) * gain + noise)
+    assert (detector.extract(faded).xy[:, 0] > 270).mean() > 0.15
+
+
+@pytest.mark.parametrize("model", shipped_models())
+def test_models_keep_to_their_sizes_and_are_silent_on_blank_images(model):
+    assert (SHIPPED / f"{model}.cvkp").stat().st_size <= (10e6 if model == "accurate" else 2e6)
+    for value in (0, 77, 255):
+        assert not create_detector(model=model).detect(np.full((203, 317), value, np.uint8))

@@ -1,3 +1,5 @@
+import itertools
+
 import cv2
 import numpy as np
 import pytest
@@ -12,11 +14,12 @@ torch = pytest.importorskip("torch")
 from kornia.feature import ALIKED  # noqa: E402
 
 from benchmarks.pairs import load_sets  # noqa: E402
+from cvlearnedkp.cuda.torch_engine import TorchEngine  # noqa: E402
 from training import features, loop, reference, validation, warps  # noqa: E402
-from training.designs import DESIGNS  # noqa: E402
+from training.export import export_model  # noqa: E402
 from training.optimizer import Optimizer  # noqa: E402
 from training.photos import load_photo  # noqa: E402
-from training.recipe import FeatureRecipe  # noqa: E402
+from training.recipes import RECIPES, quad  # noqa: E402
 
 
 @pytest.fixture
@@ -34,20 +37,25 @@ def train(tmp_path, set_threads):
     return run
 
 
-@pytest.mark.parametrize("design", DESIGNS)
-def test_the_exported_model_computes_what_was_trained(train, capsys, design):
-    model = train("m", "--steps", "5", "--model", design)
+@pytest.mark.parametrize("name", sorted(RECIPES.keys() - {"cross-sensor", "siamese-easy"}))
+def test_the_exported_model_computes_what_was_trained(train, capsys, name):
+    model = train("m", "--steps", "6", "--model", name)
     assert "bad.jpg: it is damaged" in capsys.readouterr().out
     assert create_detector(model=model).descriptorSize() == 128
-    recipe = FeatureRecipe(DESIGNS[design])
+    recipe = RECIPES[name]()
     recipe.load_state_dict(torch.load(model.with_suffix(".checkpoint"))["recipe"])
     network = recipe.network.eval()
-    grey = cv2.cvtColor(photo("astronaut")[:96, 160:288], cv2.COLOR_BGR2GRAY)
-    # Five steps teach no confidence, so the threshold is lifted.
-    (found,) = Pipeline(load_model(model), CPU).extract([grey], [None], Request(20, -np.inf, False))
+    grey = cv2.cvtColor(photo("astronaut")[:80, 160:288], cv2.COLOR_BGR2GRAY)
+    # A few steps teach no confidence, so the threshold is lifted.
+    found, on_torch = (
+        Pipeline(load_model(model), engine).extract([grey], [None], Request(20, -np.inf, False))[0]
+        for engine in (CPU, TorchEngine("cpu"))
+    )
     assert len(found) == 20
+    np.testing.assert_allclose(on_torch.descriptors, found.descriptors, atol=0.01)
     with torch.no_grad():
-        scores, maps = network(torch.tensor(grey).float()[None, None])
+        responses, maps = network(torch.tensor(grey).float()[None, None])
+        scores = network.scoring(responses)
         xy, _ = reference.centroids(scores[0], reference.find_peaks(scores[0])[: len(found)])
         angle = reference.histogram_angle(network.histograms(maps, xy[None]))
         rows = network.describe(maps, xy[None], angle)[0]
@@ -73,6 +81,65 @@ def test_validation_pairs_come_with_their_true_homographies(tmp_path, monkeypatc
         a = cv2.warpPerspective(a, pair.H, b.shape[1::-1], borderMode=cv2.BORDER_REPLICATE)
         edges = (cv2.Laplacian(cv2.blur(x[..., 0], (5, 5)), cv2.CV_32F, ksize=5) for x in (a, b))
         assert np.abs(cv2.phaseCorrelate(*edges)[0]).max() < 1
+
+
+def test_each_siamese_stage_trains_its_own_part(train):
+    last = train("m", "--steps", "6", "--model", "siamese")
+    paths = last.with_stem("m-descriptor"), last.with_stem("m-scale"), last
+    graphs = [load_model(path).graphs for path in paths]
+    assert [
+        {name for name in ("orientation", "offsets", "descriptor") if before[name] != after[name]}
+        for before, after in itertools.pairwise(graphs)
+    ] == [{"offsets"}, {"descriptor"}]
+    assert [RECIPES["siamese"]().hard_share(p) for p in (0.3, 0.4, 0.7, 1)] == [0, 0.5, 1, 1]
+    assert RECIPES["siamese-easy"]().hard_share(0.9) == 0
+
+
+def test_the_untrained_siamese_network_finds_sifts_keypoints_and_angles(tmp_path):
+    recipe, grey = RECIPES["siamese"](), photo("astronaut")[..., 1]
+    recipe.network.scoring.variance.fill_(0.002)
+    export_model(recipe.network).save(tmp_path / "m.cvkp", {})
+    ours = create_detector(300, model=tmp_path / "m.cvkp").extract(grey)
+    sift = cv2.SIFT_create(contrastThreshold=0).detect(grey)
+    distances = np.linalg.norm(ours.xy[:, None] - [k.pt for k in sift], axis=2)
+    near = distances.min(1) < 0.25 * ours.size
+    turns = ours.angle - np.array([k.angle for k in sift])[distances.argmin(1)]
+    assert near.mean() > 0.7 and (np.cos(np.radians(turns[near])) > 0.9).mean() > 0.4
+
+
+@pytest.mark.parametrize("form", ["linear", "nonlinear"])
+def test_patch_responses_equal_the_plain_formula(form):
+    torch.manual_seed(0)
+    response, image = quad.PatchResponse(form), torch.randn(1, 1, 32, 32)
+    patch = image[0, 0, 5:22, 10:27]
+    standard = (patch - patch.mean()) / (patch.var(correction=0) + 0.05).sqrt()
+    sums = (response.filters * standard).sum((1, 2))
+    wanted = sums[0] if form == "linear" else (sums + response.bias).relu() @ response.mix
+    found = torch.pixel_shuffle(response(image), 4)[0, 0, 13, 18]
+    assert found.item() == pytest.approx(wanted.item(), abs=1e-4)
+
+
+def test_aligned_pairs_train_a_cross_sensor_model(train, tmp_path, capsys):
+    for path in (tmp_path / "in").iterdir():
+        path.unlink()
+    heat = photo("coffee")[..., 0].astype(np.uint16) + 7000
+    write_images(tmp_path / "in", {"a_b_RGB.jpg": photo("coffee"), "c_rgb.png": photo("coins")})
+    write_images(tmp_path / "in", {"a_b_ir.png": heat})
+    with pytest.raises(SystemExit, match=r"c_rgb.png: each scene needs"):
+        train("m", "--steps", "2", "--model", "cross-sensor")
+    write_images(tmp_path / "in", {"c_ir.tif": heat})
+    detector = create_detector(model=train("m", "--steps", "2", "--model", "cross-sensor"))
+    assert detector.any_sensor and detector.upright
+    assert "c_ir.tif differ in size" in capsys.readouterr().out
+    cached = load_photo(next((tmp_path / "cache").glob("*-1-*")))
+    assert np.corrcoef(cached.other.ravel(), cached.image[..., 0].ravel())[0, 1] > 0.99
+
+
+@pytest.mark.parametrize("name", ["fast", "rank-linear", "siamese"])
+def test_blank_photos_do_not_break_training(train, tmp_path, name):
+    write_images(tmp_path / "in", {n: np.zeros((99, 99), np.uint8) for n in ("a.jpg", "b.png")})
+    model = train("m", "--steps", "6", "--model", name)
+    assert not create_detector(model=model).detect(np.zeros((99, 99), np.uint8))
 
 
 def test_a_resumed_run_equals_an_unbroken_one(train, monkeypatch, capsys):

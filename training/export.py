@@ -13,9 +13,7 @@ from torch import Tensor, nn
 from cvlearnedkp.model_file import Model
 from cvlearnedkp.onnx_graph import onnxruntime
 
-from .designs import SPEC
 from .network import FeatureNetwork
-from .reference import gather
 
 OPSET = 17
 BLANK_MARGIN = 0.25  # Logits by which the threshold clears the score of a blank image.
@@ -24,12 +22,13 @@ BLANK_MARGIN = 0.25  # Logits by which the threshold clears the score of a blank
 class _ChannelsLast(nn.Module):
     """The kernels read channels last. ONNX Runtime folds this into its own change of layout."""
 
-    def __init__(self, dense: nn.Module) -> None:
+    def __init__(self, network: FeatureNetwork) -> None:
         super().__init__()
-        self.dense = dense
+        self.dense, self.scoring = network.dense, network.scoring
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        return [output.permute(0, 2, 3, 1) for output in self.dense(images)]
+        response, *maps = self.dense(images)
+        return [output.permute(0, 2, 3, 1) for output in (self.scoring(response), *maps)]
 
 
 def _to_onnx(module: nn.Module, inputs: list[Tensor], free_axes: dict[int, str]) -> bytes:
@@ -69,20 +68,20 @@ def _folded(graph: bytes) -> bytes:
 def export_model(trained: FeatureNetwork) -> Model:
     network = copy.deepcopy(trained).cpu().eval()
     for layers in network.descriptor.children():
-        if isinstance(layers, nn.Sequential):
+        if isinstance(layers, nn.Sequential) and isinstance(layers[0], nn.Linear):
             layers[0], layers[1] = nn.utils.fuse_linear_bn_eval(layers[0], layers[1]), nn.Identity()  # type: ignore[type-var,arg-type]
     blank = torch.zeros(1, 1, 256, 256)
-    score, *maps = network.dense(blank)
+    spec, (response, *maps) = network.spec, network.dense(blank)
     xy, angle = torch.zeros(1, 3, 2), torch.zeros(1, 3)
     compass, rings = (
-        gather(maps, SPEC.strides, SPEC.frequencies, samples, xy, angle)
-        for samples in (SPEC.orientation_samples, SPEC.descriptor_samples)
+        network.gather(maps, samples, xy, angle)
+        for samples in (spec.orientation_samples, spec.descriptor_samples)
     )
     graphs = {
-        "dense": _to_onnx(_ChannelsLast(network.dense), [blank], {2: "height", 3: "width"}),
+        "dense": _to_onnx(_ChannelsLast(network), [blank], {2: "height", 3: "width"}),
         "orientation": _to_onnx(network.orientation, compass, {0: "keypoints"}),
         "offsets": _to_onnx(network.offsets, compass, {0: "keypoints"}),
         "descriptor": _to_onnx(network.descriptor, rings, {0: "keypoints"}),
     }
-    threshold = max(SPEC.threshold, float(score.max()) + BLANK_MARGIN)
-    return Model(replace(SPEC, threshold=threshold), graphs)
+    threshold = max(spec.threshold, float(network.scoring(response).max()) + BLANK_MARGIN)
+    return Model(replace(spec, threshold=threshold), graphs)

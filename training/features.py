@@ -11,11 +11,11 @@ from cvlearnedkp.arguments import real_number, whole_number
 from cvlearnedkp.errors import InputError
 from cvlearnedkp.model_file import SUFFIX
 
-from .designs import DESIGNS
+from .aligned import held_out_scenes
 from .export import export_model
 from .loop import Schedule, train, validate
 from .photos import HELD_OUT, prepare_photos
-from .recipe import FeatureRecipe
+from .recipes import RECIPES
 from .teacher import Teacher
 
 
@@ -28,8 +28,12 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("photos", type=Path, help="a folder of photos, searched with its subfolders")
     add("-o", "--output", type=Path, default=f"runs/model{SUFFIX}", help="the model to write")
-    add("--model", default="fast", choices=DESIGNS, help="the size of the networks")
-    add("--teacher", default="download", help="aliked-n16rot.pth, 'download' or 'none'")
+    add("--model", default="fast", choices=RECIPES, help="the networks and their recipe")
+    add(
+        "--teacher",
+        default="download",
+        help="for fast and accurate: aliked-n16rot.pth, 'download' or 'none'",
+    )
     add("--cache", type=Path, default="runs/cache", help="keeps resized photos and their labels")
     add("--steps", type=int, default=10_000, help="length of the run")
     add("--pairs", type=int, default=2, help="pairs of views in a step")
@@ -58,23 +62,27 @@ def run(arguments: argparse.Namespace) -> None:
     cv2.setNumThreads(arguments.threads)
     arguments.output.parent.mkdir(parents=True, exist_ok=True)
 
+    torch.manual_seed(schedule.seed)
+    recipe = RECIPES[schedule.model]()
+    recipe.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     weights = None if arguments.teacher == "download" else Path(arguments.teacher)
-    teacher = None if arguments.teacher == "none" else Teacher(weights, device)
-    photos = prepare_photos(arguments.photos, arguments.cache, teacher)
-    held_out = photos[HELD_OUT]
+    taught = recipe.has_teacher and arguments.teacher != "none"
+    teacher, aligned = Teacher(weights, device) if taught else None, recipe.network.spec.any_sensor
+    photos = prepare_photos(arguments.photos, arguments.cache, teacher, aligned)
+    held_out = held_out_scenes(photos) if aligned else photos[HELD_OUT]
     seen = [path for photo in photos if photo not in held_out for path in photo]
     print(f"{len(photos) - len(held_out)} photos for training, {len(held_out)} for validation")
+    provenance = {"photos": len(photos), "teacher": teacher and teacher.identity, **vars(schedule)}
 
-    torch.manual_seed(schedule.seed)
-    recipe = FeatureRecipe(DESIGNS[schedule.model])
-    recipe.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    def stage_ended(stage: str) -> None:
+        path = arguments.output.with_stem(f"{arguments.output.stem}-{stage}")
+        export_model(recipe.network).save(path, {**provenance, "stage": stage})
+
     checkpoint = arguments.output.with_suffix(".checkpoint")
-    seconds = train(
-        recipe, seen, schedule, checkpoint, whole_number(arguments.workers, "--workers", 0)
-    )
+    workers = whole_number(arguments.workers, "--workers", 0)
+    seconds = train(recipe, seen, schedule, checkpoint, workers, stage_ended)
     if held_out:
         print("validation:", validate(recipe, [path for photo in held_out for path in photo], 100))
-    provenance = {"photos": len(photos), "teacher": teacher and teacher.identity, **vars(schedule)}
     export_model(recipe.network).save(arguments.output, provenance)
     print(f"trained for {seconds / 60:.1f} minutes; wrote {arguments.output}")
 

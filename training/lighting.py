@@ -38,7 +38,7 @@ def relight(rng: np.random.Generator, grey: Array, strength: float) -> Array:
 
 def blank_wall(rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
     """Shading and a sensor's noise, with no detail: grey from 0 to 1."""
-    noise = rng.standard_normal(shape, np.float32)
+    noise: Array = rng.standard_normal(shape, np.float32)
     if rng.random() < 0.4:
         noise = cv2.GaussianBlur(noise, (0, 0), rng.uniform(0.4, 0.9))
     shading = rng.uniform(0.1, 0.9) + smooth_noise(rng, 2, shape) * rng.uniform(0, 0.05)

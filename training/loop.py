@@ -2,6 +2,7 @@
 
 import pickle
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from cvlearnedkp.files import replacing
 
 from .optimizer import Optimizer
 from .pairs import View, random_pair
-from .recipe import FeatureRecipe
+from .recipe import Recipe
 
 CHECKPOINT_FORMAT = 1
 CHECKPOINT_STEPS = 500
@@ -24,7 +25,7 @@ WARM_UP_STEPS = 100
 
 @dataclass(frozen=True)
 class Schedule:
-    model: str  # One of DESIGNS.
+    model: str  # One of RECIPES.
     steps: int
     pairs: int  # In each step.
     rate: float
@@ -46,11 +47,12 @@ class _Batches(Dataset[list[tuple[View, View]]]):
 
 
 def train(
-    recipe: FeatureRecipe,
+    recipe: Recipe,
     photos: list[Path],
     schedule: Schedule,
     checkpoint: Path,
-    workers: int = 0,
+    workers: int,
+    stage_ended: Callable[[str], None],
 ) -> float:
     """Train to the end of the schedule, from `checkpoint` if it exists. Returns the seconds."""
     optimizer = Optimizer(recipe)
@@ -72,6 +74,9 @@ def train(
         optimizer.step(schedule.rate_at(step))
         recipe.constrain()
         recent.append({name: part.item() for name, part in parts.items()})
+        for stage, end in recipe.stages.items():
+            if step / schedule.steps < end <= (step + 1) / schedule.steps:
+                stage_ended(stage)
         if (step + 1) % CHECKPOINT_STEPS == 0 or step + 1 == schedule.steps:
             state = {
                 "format": CHECKPOINT_FORMAT,
@@ -89,7 +94,7 @@ def train(
 
 
 def _resume(
-    path: Path, settings: dict[str, object], recipe: FeatureRecipe, optimizer: Optimizer
+    path: Path, settings: dict[str, object], recipe: Recipe, optimizer: Optimizer
 ) -> tuple[int, float]:
     try:
         state = torch.load(path, map_location="cpu", weights_only=True)
@@ -110,7 +115,7 @@ def _resume(
 
 
 @torch.no_grad()
-def validate(recipe: FeatureRecipe, photos: list[Path], steps: int) -> str:
+def validate(recipe: Recipe, photos: list[Path], steps: int) -> str:
     """The losses on fixed pairs from photos that training has not seen."""
     recipe.eval()
     rng, batches = np.random.default_rng(0), _Batches(photos, Schedule("", steps, 2, 0, 0))
@@ -119,4 +124,5 @@ def validate(recipe: FeatureRecipe, photos: list[Path], steps: int) -> str:
 
 
 def summary(steps: list[dict[str, float]]) -> str:
-    return ", ".join(f"{name} {np.mean([step[name] for step in steps]):.3f}" for name in steps[0])
+    means = {name: np.mean([step[name] for step in steps if name in step]) for name in steps[-1]}
+    return ", ".join(f"{name} {mean:.3f}" for name, mean in means.items())

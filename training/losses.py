@@ -1,4 +1,4 @@
-"""The losses of the recipe."""
+"""The losses that the recipes choose from."""
 
 import torch
 import torch.nn.functional as F
@@ -60,7 +60,12 @@ def silence_loss(scores: Tensor, blank: Tensor, ceiling: float) -> Tensor:
     return (excess * _cells(blank).all(-1)).mean()
 
 
-def ranking_loss(first: Tensor, second: Tensor, counted: Tensor) -> Tensor:
-    """The quad-network hinge: two points keep their order of score in both views."""
-    agreement = (first - first.roll(37, -1)) * (second - second.roll(37, -1))
-    return masked_mean(F.relu(1 - agreement), counted & counted.roll(37, -1))
+def ranking_hinge(gap_first: Tensor, gap_second: Tensor) -> Tensor:
+    """The quad-network loss: the gap between two points' responses has one sign in both views."""
+    return F.relu(1 - gap_first * gap_second)
+
+
+def mutual(similarity: Tensor) -> Tensor:
+    """Whether each entry of the diagonal is the best of its row and of its column."""
+    best = torch.maximum(similarity.amax(0), similarity.amax(1))
+    return similarity.diagonal() >= best

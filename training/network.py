@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from cvlearnedkp.cuda.pyramid import normalize_contrast
-from cvlearnedkp.model_file import Sample
+from cvlearnedkp.model_file import ModelSpec, Sample
 
 from . import reference
 from .designs import DIRECTIONS, SPEC, Design
@@ -18,7 +18,7 @@ ORIENTATION_BINS = 32
 SCORE_CELL = 4
 
 
-def _layer(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
+def convolution_layer(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
     # Even kernels with stride 2 put each output at the centre of the pixels that it replaces.
     convolution = nn.Conv2d(inputs, outputs, kernel, stride, (kernel - stride) // 2, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
@@ -27,7 +27,7 @@ def _layer(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Se
 class _Residual(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.change = _layer(width, width)[:2]
+        self.change = convolution_layer(width, width)[:2]
 
     def forward(self, x: Tensor) -> Tensor:
         return F.relu(x + self.change(x))
@@ -40,12 +40,14 @@ class Dense(nn.Module):
         super().__init__()
         first, fine, middle, coarse = design.widths
         self.stages = nn.ModuleList(
-            nn.Sequential(*entry, _layer(width, width), *map(_Residual, [width] * residuals))
+            nn.Sequential(
+                *entry, convolution_layer(width, width), *map(_Residual, [width] * residuals)
+            )
             for entry, width, residuals in zip(
                 [
-                    (_layer(1, first, 6, 2), _layer(first, fine, 2, 2)),
-                    (nn.AvgPool2d(2), _layer(fine, middle)),
-                    (nn.AvgPool2d(2), _layer(middle, coarse)),
+                    (convolution_layer(1, first, 6, 2), convolution_layer(first, fine, 2, 2)),
+                    (nn.AvgPool2d(2), convolution_layer(fine, middle)),
+                    (nn.AvgPool2d(2), convolution_layer(middle, coarse)),
                 ],
                 design.widths[1:],
                 design.residuals,
@@ -149,38 +151,59 @@ class Descriptor(nn.Module):
 
 
 class FeatureNetwork(nn.Module):
-    """The four networks, joined by the reference kernels as the pipeline joins them."""
+    """A model's networks, joined by the reference kernels as the pipeline joins them."""
 
-    def __init__(self, design: Design) -> None:
+    def __init__(
+        self,
+        spec: ModelSpec,
+        dense: nn.Module,
+        scoring: nn.Module,
+        orientation: nn.Module,
+        offsets: nn.Module,
+        descriptor: nn.Module,
+    ) -> None:
+        """`scoring` turns each value of the dense network's response into a score."""
         super().__init__()
-        self.dense = Dense(design)
-        self.orientation = Orientation(design)
-        self.offsets = Offsets(design)
-        self.descriptor = Descriptor(design)
+        self.spec, self.dense, self.scoring = spec, dense, scoring
+        self.orientation, self.offsets, self.descriptor = orientation, offsets, descriptor
 
     def forward(self, grey: Tensor) -> tuple[Tensor, list[Tensor]]:
-        """Scores, (B, H, W), and feature maps of (B, 1, H, W) grey levels."""
+        """Responses, (B, H, W), and feature maps of (B, 1, H, W) grey levels."""
         images = normalize_contrast(grey).contiguous(memory_format=torch.channels_last)
         cells, *maps = self.dense(images)
         return F.pixel_shuffle(cells, SCORE_CELL)[:, 0].contiguous(), maps
 
+    def compass(self, maps: list[Tensor], xy: Tensor, angle: Tensor) -> list[Tensor]:
+        return self.gather(maps, self.spec.orientation_samples, xy, angle)
+
     def histograms(self, maps: list[Tensor], xy: Tensor) -> Tensor:
-        rings = self._gather(maps, SPEC.orientation_samples, xy, torch.zeros_like(xy[..., 0]))
+        rings = self.compass(maps, xy, torch.zeros_like(xy[..., 0]))
         return self.orientation(*rings).unflatten(0, xy.shape[:2])
 
-    def describe(self, maps: list[Tensor], xy: Tensor, angle: Tensor) -> Tensor:
-        rings = self._gather([m.detach() for m in maps], SPEC.orientation_samples, xy, angle)
+    def describe(
+        self, maps: list[Tensor], xy: Tensor, angle: Tensor, learn_offsets: bool = True
+    ) -> Tensor:
+        rings = self.compass([each.detach() for each in maps], xy, angle)
         offsets = self.offsets(*rings).view(*angle.shape, -1, 2)
-        columns = self._gather(maps, SPEC.descriptor_samples, xy, angle, offsets)
+        offsets = offsets if learn_offsets else offsets.detach()
+        columns = self.gather(maps, self.spec.descriptor_samples, xy, angle, offsets)
         with fast_products(xy.device):
             return self.descriptor(*columns).unflatten(0, angle.shape)
 
-    @staticmethod
-    def _gather(
+    def gather(
+        self,
         maps: list[Tensor],
         samples: tuple[Sample, ...],
         xy: Tensor,
         angle: Tensor,
         offsets: Tensor | None = None,
     ) -> list[Tensor]:
-        return reference.gather(maps, SPEC.strides, SPEC.frequencies, samples, xy, angle, offsets)
+        layout = self.spec.strides, self.spec.frequencies
+        return reference.gather(maps, *layout, samples, xy, angle, offsets)
+
+
+def steered_network(
+    design: Design, dense: nn.Module, spec: ModelSpec = SPEC, scoring: nn.Module | None = None
+) -> FeatureNetwork:
+    heads = Orientation(design), Offsets(design), Descriptor(design)
+    return FeatureNetwork(spec, dense, scoring or nn.Identity(), *heads)

@@ -29,7 +29,7 @@ class Optimizer:
         self._matrices = [p for n, p in named.items() if p.ndim > 1 and n.endswith("weight")]
         self._parameters = list(named.values())
         self._momenta = [torch.zeros_like(matrix) for matrix in self._matrices]
-        others = [p for p in named.values() if not any(p is matrix for matrix in self._matrices)]
+        others = [p for p in named.values() if not any(p is each for each in self._matrices)]
         self._adam = torch.optim.AdamW(others, betas=(0.9, 0.99), weight_decay=0.01, fused=True)
 
     @torch.no_grad()
@@ -39,7 +39,8 @@ class Optimizer:
         self._adam.param_groups[0]["lr"] = rate
         self._adam.step()
         for matrix, momentum in zip(self._matrices, self._momenta, strict=True):
-            assert matrix.grad is not None
+            if matrix.grad is None:  # It is not trained in this stage.
+                continue
             momentum.lerp_(matrix.grad, 0.05)
             direction = _orthogonalized(matrix.grad.lerp(momentum, 0.95).flatten(1))
             # Scaled to the size of an Adam update, so that one rate serves both.

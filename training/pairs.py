@@ -8,9 +8,11 @@ import numpy as np
 
 from . import lighting
 from .photos import Photo, load_photo
-from .warps import CROP, Array, Warp, look_up, random_warps
+from .warps import CROP, Array, Warp, look_up, random_warps, rig_warps
 
 LABELS_PER_VIEW = 160
+SAME_SENSOR = 0.3  # Shares of the pairs and of the views, when two sensors are aligned.
+INVERTED = 0.2
 
 
 @dataclass(frozen=True)
@@ -27,12 +29,26 @@ class View:
 
 def random_pair(rng: np.random.Generator, photos: list[Path]) -> tuple[View, View]:
     photo = load_photo(photos[rng.integers(len(photos))])
-    first, second = random_warps(rng, *photo.image.shape[:2])
-    return _render(rng, photo, first, occlude=False), _render(rng, photo, second, occlude=True)
+    if photo.other is None:
+        first, second = random_warps(rng, *photo.image.shape[:2])
+        return _render(rng, photo, first, 1, False), _render(rng, photo, second, 1, True)
+    other = photo._replace(image=cv2.cvtColor(photo.other, cv2.COLOR_GRAY2BGR))  # type: ignore[arg-type]
+    # Two sensors never align exactly, so pairs from one of them teach where a keypoint lies.
+    sides = rng.permutation(2) if rng.random() > SAME_SENSOR else rng.integers(2, size=1).repeat(2)
+    views: list[View] = []
+    for side, warp in zip(sides, rig_warps(rng, *photo.other.shape), strict=True):
+        source = (photo, other)[side]
+        # Sensors differ in which end of their range is bright: depth and disparity, for one.
+        if rng.random() < INVERTED:
+            source = source._replace(image=255 - source.image)
+        views.append(_render(rng, source, warp, 0.5, occlude=bool(views)))
+    return views[0], views[1]
 
 
-def _render(rng: np.random.Generator, photo: Photo, warp: Warp, occlude: bool) -> View:
-    strength = rng.random()
+def _render(
+    rng: np.random.Generator, photo: Photo, warp: Warp, most_strength: float, occlude: bool
+) -> View:
+    strength = rng.random() * most_strength
     grey = lighting.random_grey(rng, photo.image, strength)
     # Rendering at twice the size keeps foreshortened texture from aliasing.
     places = cv2.resize(warp.dense(), (2 * CROP, 2 * CROP))
@@ -53,7 +69,7 @@ def _render(rng: np.random.Generator, photo: Photo, warp: Warp, occlude: bool) -
 
     label_xy = np.full((LABELS_PER_VIEW, 2), CROP / 2, np.float32)
     labels = np.zeros((LABELS_PER_VIEW, photo.descriptors.shape[1]), np.float32)
-    praise = np.zeros((CROP, CROP), np.float32)
+    praise: Array = np.zeros((CROP, CROP), np.float32)
     if len(photo.xy):
         xy, seen = warp.to_view(photo.xy, margin=1)
         x, y = np.rint(xy[seen]).astype(int).T

@@ -84,10 +84,24 @@ def _homography(rng: np.random.Generator, centre: Array, zoom: float, tilt: floa
     return np.asarray(after @ centred @ before)
 
 
+def _centre(rng: np.random.Generator, height: int, width: int) -> Array:
+    size = np.array([width, height])
+    return size / 2 + rng.uniform(-1, 1, 2) * np.maximum(size / 2 - 0.45 * CROP, 0)
+
+
+def rig_warps(rng: np.random.Generator, height: int, width: int) -> tuple[Warp, Warp]:
+    """Two views as sensors on one rig would have: up to 25 degrees and 25% of scale apart."""
+    first = _homography(rng, _centre(rng, height, width), np.exp(rng.uniform(-0.2, 0.2)), 1.1)
+    between = np.eye(3)
+    degrees, zoom = rng.uniform(-25, 25), 1.25 ** rng.uniform(-1, 1)
+    between[:2] = cv2.getRotationMatrix2D((_MIDDLE, _MIDDLE), degrees, zoom)
+    between[:2, 2] += rng.normal(0, 8, 2)
+    return Warp(first, np.zeros_like(_PIXELS)), Warp(first @ between, np.zeros_like(_PIXELS))
+
+
 def random_warps(rng: np.random.Generator, height: int, width: int) -> tuple[Warp, Warp]:
     """Two views of one part of a photo: a mild one, and one with tilt, relief and parallax."""
-    size = np.array([width, height])
-    centre = size / 2 + rng.uniform(-1, 1, 2) * np.maximum(size / 2 - 0.45 * CROP, 0)
+    centre = _centre(rng, height, width)
     zoom, ratio = np.exp(rng.uniform(-0.15, 0.1)), np.exp(rng.uniform(-0.28, 0.28))
     mild = _homography(rng, centre, zoom / ratio**0.5, rng.uniform(1, 1.15))
     tilt = 2.5 ** (rng.random() ** 1.7)

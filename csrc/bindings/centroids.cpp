@@ -19,11 +19,12 @@ Detections detections(const Place& place, const Outputs& outputs) {
 
 void bind_find_centroids(const std::vector<py::object>& scores,
                          const std::vector<std::pair<int, int>>& shapes, float threshold,
-                         const py::object& masks, const Outputs& outputs, Place::Argument where) {
+                         bool scale_extrema, const py::object& masks, const Outputs& outputs,
+                         Place::Argument where) {
   require(!scores.empty() && shapes.size() == scores.size(),
           "scores and shapes need one entry for each level");
   const Place place(where);
-  CentroidJob job{{}, threshold, nullptr, detections(place, outputs)};
+  CentroidJob job{{}, threshold, scale_extrema, nullptr, detections(place, outputs)};
   const int images = job.found.images;
   for (size_t i = 0; i < scores.size(); ++i) {
     const auto [height, width] = shapes[i];
@@ -69,7 +70,7 @@ void bind_histogram_degrees(const py::object& logits, const py::object& degrees,
 
 void register_centroids(py::module_& module) {
   module.def("find_centroids", bind_find_centroids, "scores"_a, "shapes"_a, "threshold"_a,
-             "masks"_a, "outputs"_a, "where"_a);
+             "scale_extrema"_a, "masks"_a, "outputs"_a, "where"_a);
   module.def("find_blobs", bind_find_blobs, "probability"_a, "threshold"_a, "outputs"_a, "where"_a);
   module.def("histogram_degrees", bind_histogram_degrees, "logits"_a, "degrees"_a, "where"_a);
 }

@@ -23,6 +23,7 @@ struct PeakCandidates {
   const PeakLevel* levels;
   int level_count;
   float threshold;
+  bool scale_extrema;
   const uint8_t* masks;
 
   CVLEARNEDKP_INLINE uint64_t propose(int image, int64_t slot) const {
@@ -41,6 +42,11 @@ struct PeakCandidates {
       }
     }
     if (best_x < 0 || !is_peak(ScoresAround{map, best_x, best_y})) return ranking.empty(image);
+    for (int other = level - 1; scale_extrema && other <= level + 1; other += 2) {
+      if (other < 0 || other == level_count) continue;
+      if (!tops(map, best_x, best_y, levels[other].map.of_image(image)))
+        return ranking.empty(image);
+    }
     if (masks &&
         !mask_allows(mask_of_image(masks, image, levels[0].map), locate(map, best_x, best_y))) {
       return ranking.empty(image);
@@ -73,8 +79,9 @@ void find_centroids(Device device, const CentroidJob& job) {
     places += int64_t{map.width} * map.height;
   }
   const Ranking ranking(job.found.images, slots, places);
-  const PeakCandidates candidates{ranking, device.upload(levels), static_cast<int>(levels.size()),
-                                  job.threshold, job.masks};
+  const PeakCandidates candidates{
+      ranking,       device.upload(levels), static_cast<int>(levels.size()),
+      job.threshold, job.scale_extrema,     job.masks};
   keep_best(device, ranking, candidates, job.found);
 }
 

@@ -71,7 +71,7 @@ def _extract(detector: Detector, job: tuple[str, bytes | str]) -> Extracted | st
         return contents
     try:
         # hloc and COLMAP take the pixels as stored, whatever the EXIF tag says.
-        image = decode_image(contents, name, cv2.IMREAD_IGNORE_ORIENTATION)
+        image = decode_image(contents, name, detector.as_grey, cv2.IMREAD_IGNORE_ORIENTATION)
     except InputError as error:
         return str(error)
     return Extracted((image.shape[1], image.shape[0]), detector.extract(image))

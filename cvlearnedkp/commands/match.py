@@ -2,13 +2,17 @@
 
 import argparse
 import json
+from functools import partial
 from pathlib import Path
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from ..drawing import draw_matches
 from ..files import check_image_output, read_image, write_image
+from ..images import as_bgr
+from ..sensors import sensor_grey
 from ..threads import map_in_order
 from ..verified import match_features
 from .common import add_detector_arguments, detector_from, printable
@@ -24,12 +28,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_detector_arguments(parser)
 
 
+def _stretched(image: object) -> NDArray[np.uint8]:
+    return as_bgr(sensor_grey(image))
+
+
 def run(arguments: argparse.Namespace) -> int:
     paths = arguments.a, arguments.b
     if arguments.output:
         check_image_output(arguments.output, paths)
-    images = list(map_in_order(read_image, paths))
-    a, b = detector_from(arguments).extract(images)
+    detector = detector_from(arguments)
+    read = partial(read_image, convert=_stretched if detector.any_sensor else as_bgr)
+    images = list(map_in_order(read, paths))
+    a, b = detector.extract(images)
     found = match_features(a, b, device=arguments.device)
     xy_a, xy_b = a.xy[found.query], b.xy[found.train]
     matched = len(xy_a) >= LEAST_MATCHES

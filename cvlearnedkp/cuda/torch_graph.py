@@ -29,7 +29,9 @@ _OPERATORS: dict[str, Callable[..., Tensor]] = {
         x, w, b, a["strides"], a["pads"][:2], a["dilations"], a["group"]
     ),
     "Div": lambda a, x, y: x / y,
+    "Exp": lambda a, x: x.exp(),
     "Gemm": _gemm,
+    "Log": lambda a, x: x.log(),
     "MatMul": lambda a, x, y: x @ y,
     "Mul": lambda a, x, y: x * y,
     "ReduceL2": lambda a, x: torch.linalg.vector_norm(
@@ -38,6 +40,8 @@ _OPERATORS: dict[str, Callable[..., Tensor]] = {
     "Relu": lambda a, x: x.relu(),
     "Reshape": lambda a, x, shape: x.reshape(shape),
     "Resize": _resize,
+    "Sqrt": lambda a, x: x.sqrt(),
+    "Sub": lambda a, x, y: x - y,
     "Tanh": lambda a, x: x.tanh(),
     "Transpose": lambda a, x: x.permute(a["perm"]),
 }

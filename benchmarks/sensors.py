@@ -1,0 +1,92 @@
+"""How well does each method register another sensor's image to a photo? On held-out scenes."""
+
+import argparse
+from collections.abc import Iterator
+from pathlib import Path
+
+import cv2
+import numpy as np
+from matplotlib.figure import Figure
+
+from cvlearnedkp import InputError
+from cvlearnedkp.files import read_image
+from cvlearnedkp.images import as_bgr
+from cvlearnedkp.sensors import sensor_grey
+from training.aligned import aligned_pairs, held_out_scenes
+
+from .accuracy import nearest_neighbours
+from .methods import add_method_arguments, as_arrays, create_method
+from .pairs import Array, HomographyPair, transfer
+from .regions import Regions, dog_keypoints, near, shared
+from .report import bar_chart, print_table, run_benchmark
+
+WARPS_PER_SCENE = 3
+POINTS = 300  # For repeatability. With many more, chance alone would repeat most.
+Case = tuple[Array, Array, HomographyPair]
+
+
+def cases(folder: Path) -> Iterator[Case]:
+    """Each photo, and the other image warped by up to 20 degrees and 20% of scale."""
+    rng = np.random.default_rng(0)
+    for paths in held_out_scenes(aligned_pairs(folder)) * WARPS_PER_SCENE:
+        photo, other = read_image(paths[0]), as_bgr(read_image(paths[1], sensor_grey))
+        size = other.shape[1::-1]
+        degrees, zoom = rng.uniform(-20, 20), rng.uniform(0.8, 1.2)
+        affine = cv2.getRotationMatrix2D((size[0] / 2, size[1] / 2), degrees, zoom)
+        warped = cv2.warpAffine(other, affine, size, borderMode=cv2.BORDER_REPLICATE)
+        yield photo, warped, HomographyPair(*paths, np.vstack([affine, [0, 0, 1]]))
+
+
+def repeatability(xy_a: Array, xy_b: Array, homography: Array, shape: tuple[int, ...]) -> float:
+    """Of the best points in the part that both images show, the share found again within 3 px."""
+    a, b = (Regions(xy, np.ones(len(xy))) for xy in (xy_a, xy_b))
+    i, j = shared(a, homography, shape), shared(b, np.linalg.inv(homography), shape)
+    a, b = (Regions(xy[k[:POINTS]], np.ones(0)) for xy, k in ((xy_a, i), (xy_b, j)))
+    return len(near(a, b, homography)) / POINTS
+
+
+def registration_error(pair: HomographyPair, xy_a: Array, xy_b: Array, shape: Array) -> float:
+    """As `HomographyPair.error`, for an affine map: the mean miss of the corners."""
+    if len(xy_a) < 4:
+        return np.inf
+    found, _ = cv2.estimateAffine2D(xy_a, xy_b, method=cv2.USAC_MAGSAC, maxIters=5000)
+    if found is None:
+        return np.inf
+    corners = np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * (shape[1::-1] - 1)
+    misses = transfer(np.vstack([found, [0, 0, 1]]), corners) - transfer(pair.H, corners)
+    return float(np.linalg.norm(misses, axis=1).mean())
+
+
+def measure(arguments: argparse.Namespace) -> tuple[object, Figure]:
+    if not (listed := list(cases(arguments.folder))):
+        raise InputError(f"{arguments.folder} has too few scenes for training to leave any out")
+    results = {}
+    for name in arguments.methods:
+        method = create_method(name, arguments.keypoints, arguments.weights, arguments.device)
+        scores = []
+        for photo, other, pair in listed:
+            (xy_a, rows_a), (xy_b, rows_b) = (as_arrays(*method(each)) for each in (photo, other))
+            nearest, _, mutual = nearest_neighbours(rows_a, rows_b)
+            matches = xy_a[: len(nearest)][mutual], xy_b[nearest][mutual]
+            if name == "SIFT":
+                found = (dog_keypoints(each, arguments.keypoints) for each in (photo, other))
+                xy_a, xy_b = (np.reshape([k.pt for k in each], (-1, 2)) for each in found)
+            scores.append(
+                [
+                    100 * repeatability(xy_a, xy_b, pair.H, photo.shape),
+                    pair.correct(*matches).sum(),
+                    100 * (pair.error(*matches, photo.shape) < 5),
+                    100 * (registration_error(pair, *matches, np.array(photo.shape)) < 5),
+                ]
+            )
+        names = "Repeatability, %", "Correct", "Registered, homography, %", "Registered, affine, %"
+        results[name] = dict(zip(names, np.mean(scores, 0).round(1).tolist(), strict=True))
+    print_table(f"{len(listed)} pairs", results)
+    return results, bar_chart(results, "")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="the aligned pairs that the model was trained on")
+    add_method_arguments(parser)
+    run_benchmark("sensors", parser, measure)

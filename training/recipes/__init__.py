@@ -1,0 +1,21 @@
+"""Every model that can be trained, by name."""
+
+from collections.abc import Callable
+from functools import partial
+
+from ..designs import DESIGNS
+from ..recipe import Recipe
+from .cross_sensor import CrossSensorRecipe
+from .distilled import DistilledRecipe
+from .quad import QuadRecipe
+from .siamese import SiameseRecipe
+
+RECIPES: dict[str, Callable[[], Recipe]] = {
+    **{name: partial(DistilledRecipe, design) for name, design in DESIGNS.items()},
+    "rank-linear": partial(QuadRecipe, "linear"),
+    "rank-nonlinear": partial(QuadRecipe, "nonlinear"),
+    "rank-deep": partial(QuadRecipe, "deep"),
+    "cross-sensor": CrossSensorRecipe,
+    "siamese": partial(SiameseRecipe, hard_negatives=True),
+    "siamese-easy": partial(SiameseRecipe, hard_negatives=False),
+}
