@@ -111,16 +111,19 @@ def find_within(
 ) -> tuple[_Ints, _Ints, _Floats]:
     """Each query's count of rows within `radius`, then all their indices and distances."""
 
-_Match = TypeVar("_Match")
+_Object = TypeVar("_Object")
 
 def make_dmatches(
-    type: type[_Match], query: _Ints, train: _Ints, image: _Ints | None, distance: _Floats
-) -> tuple[_Match, ...]:
+    type: type[_Object], query: _Ints, train: _Ints, image: _Ints | None, distance: _Floats
+) -> tuple[_Object, ...]:
     """An object of `type`, which is cv2.DMatch, for each entry."""
 
+def make_keypoints(type: type[_Object], table: _Floats) -> tuple[_Object, ...]:
+    """An object of `type`, which is cv2.KeyPoint, for each row: x, y, size, angle and response."""
+
 def group_matches(
-    matches: tuple[_Match, ...], query: _Ints, queries: int, compact: bool
-) -> tuple[tuple[_Match, ...], ...]:
+    matches: tuple[_Object, ...], query: _Ints, queries: int, compact: bool
+) -> tuple[tuple[_Object, ...], ...]:
     """A tuple for each query, from matches in its order. `compact` leaves out empty ones."""
 
 def verify_matches(

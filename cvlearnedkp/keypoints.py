@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from . import _kernels
 from .errors import InputError
 from .features import Features
 
@@ -14,9 +15,8 @@ KeyPoints = tuple[cv2.KeyPoint, ...]
 
 
 def to_keypoints(features: Features) -> KeyPoints:
-    # Mapping the constructor over lists is several times as fast as any loop over rows.
-    columns = *features.xy.T, features.size, features.angle, features.score
-    return tuple(map(cv2.KeyPoint, *(column.tolist() for column in columns)))
+    table = np.column_stack([features.xy, features.size, features.angle, features.score])
+    return _kernels.make_keypoints(cv2.KeyPoint, table)
 
 
 def copy_keypoints(keypoints: object) -> KeyPoints:

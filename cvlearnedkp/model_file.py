@@ -62,7 +62,9 @@ class Model:
     @cached_property
     def identity(self) -> str:
         """A digest that differs between models whose descriptors must not be compared."""
-        digest = hashlib.sha256(json.dumps(asdict(self.spec), sort_keys=True).encode())
+        # Without the defaults, so that a new field leaves the identities in users' files valid.
+        spec = {k: v for k, v in asdict(self.spec).items() if v != getattr(ModelSpec, k, None)}
+        digest = hashlib.sha256(json.dumps(spec, sort_keys=True).encode())
         for name in GRAPHS:
             digest.update(self.graphs[name])
         return digest.hexdigest()[:16]

@@ -179,11 +179,12 @@ class Pipeline:
             self.engine.call(_kernels.histogram_degrees, histograms, frames.degrees)
 
     def _describe(self, levels: _Levels, oriented: _Frames) -> Array:
-        rows = [self._zeros(self.engine.xp.float32, 0, self.width)]
+        rows = []
         for frames in self._chunks(oriented):
             (offsets,) = self._offsets(*self._gather(self._compass, levels, frames))
             rows += self._descriptor(*self._gather(self._rings, levels, frames, offsets))
-        return self.engine.xp.concatenate(rows)
+        empty = self._zeros(self.engine.xp.float32, 0, self.width)
+        return rows[0] if len(rows) == 1 else self.engine.xp.concatenate([empty, *rows])
 
     def _chunks(self, frames: _Frames) -> Iterator[_Frames]:
         for start in range(0, len(frames.xy), self.engine.chunk):

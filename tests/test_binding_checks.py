@@ -43,6 +43,7 @@ CALLS = {
         lambda *a: _kernels.verify_matches(*a, 1),
         [floats(2, 4), floats(2, 4), ints(0, 1), ints(1, 0)],
     ),
+    "keypoints": (lambda table: _kernels.make_keypoints(cv2.KeyPoint, table), [floats(2, 5)]),
     "dmatches": (
         lambda *a: _kernels.make_dmatches(cv2.DMatch, *a),
         [ints(0, 1), ints(0, 1), ints(0, 0), floats(2)],
@@ -80,6 +81,11 @@ def test_indices_out_of_range_are_refused(name, index, value):
 def test_only_a_type_laid_out_as_dmatch_is_filled():
     with pytest.raises(ValueError, match="layout"):
         _kernels.make_dmatches(cv2.KeyPoint, ints(0), ints(0), None, floats(1))
+
+
+def test_keypoints_hold_their_rows():
+    (k,) = _kernels.make_keypoints(cv2.KeyPoint, np.float32([[1, 2, 3, 4, 5]]))
+    assert (k.pt, k.size, k.angle, k.response, k.octave, k.class_id) == ((1, 2), 3, 4, 5, 0, -1)
 
 
 def test_a_read_only_output_is_refused():

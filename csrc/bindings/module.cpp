@@ -9,7 +9,7 @@ void register_centroids(py::module_& module);
 void register_hypercolumns(py::module_& module);
 void register_pruning(py::module_& module);
 void register_verification(py::module_& module);
-void register_dmatches(py::module_& module);
+void register_opencv_objects(py::module_& module);
 
 PYBIND11_MODULE(_kernels, module) {
   module.doc() = "The compiled kernels. _kernels.pyi documents them.";
@@ -22,7 +22,7 @@ PYBIND11_MODULE(_kernels, module) {
   register_hypercolumns(module);
   register_pruning(module);
   register_verification(module);
-  register_dmatches(module);
+  register_opencv_objects(module);
 }
 
 }  // namespace cvlearnedkp::bindings
