@@ -203,7 +203,8 @@ def create_detector(
 
     Args:
         nfeatures: The most keypoints in an image; 0 means no limit.
-        model: The name of a shipped model, or the path of one that you trained.
+        model: "fast", "accurate", "rgb-thermal", "rgb-depth", "siamese", "rank", or the path of
+            one that you trained.
         upright: Skip orientation, for cameras that do not roll. Every angle is then 0.
         device: "cpu", or "cuda" for an NVIDIA GPU.
     """

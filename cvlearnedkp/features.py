@@ -17,9 +17,9 @@ class Features:
     angle: NDArray[np.float32]
     """Degrees in [0, 360), from +x toward +y: clockwise on screen."""
     score: NDArray[np.float32]
-    """From 0 to 1: the model's belief that the keypoint will be matched in another view."""
+    """From 0 to 1: higher for a keypoint that is likelier to be matched in another view."""
     descriptors: NDArray[np.float32]
-    """(N, 128), each of unit length: a context block, then a local block."""
+    """(N, 128), each of unit length."""
 
     def __len__(self) -> int:
         return len(self.xy)
