@@ -23,12 +23,15 @@ format: .venv/tools
 	$(BIN)/ruff format .
 	$(BIN)/clang-format -i $(NATIVE_SOURCES)
 
-# Installs the last commit as a user without nvcc or PyTorch would, and runs it elsewhere.
+# Installs from a git URL as a user without nvcc or PyTorch would, and runs it elsewhere.
 install-check:
-	set -e; folder=$$(mktemp -d); trap 'rm -rf "$$folder"' EXIT; cd "$$folder"; \
+	set -e; folder=$$(mktemp -d); trap 'rm -rf "$$folder"' EXIT; mkdir "$$folder/source"; \
+	cp -r .gitignore CMakeLists.txt LICENSE README.md pyproject.toml csrc cvlearnedkp "$$folder/source"; \
+	cd "$$folder"; git -C source init -q; git -C source add .; \
+	git -C source -c user.name=check -c user.email= commit -qm Check; \
 	$(PYTHON) -m venv env; \
 	SKBUILD_CMAKE_DEFINE=CVLEARNEDKP_CUDA=OFF \
-	  env/bin/pip install --quiet "cvlearnedkp[headless,demo] @ git+file://$(CURDIR)"; \
+	  env/bin/pip install --quiet "cvlearnedkp[headless,demo] @ git+file://localhost$$PWD/source"; \
 	env/bin/python "$(CURDIR)/examples/demo.py" matches.png; \
 	env/bin/cvlearnedkp info | grep "no CUDA kernels"
 
