@@ -33,8 +33,9 @@ class HomographyPair:
         found, _ = cv2.findHomography(
             xy_a, xy_b, cv2.USAC_MAGSAC, 3, maxIters=5000, confidence=0.9999
         )
-        if found is None:
-            return np.inf
+        return np.inf if found is None else self.corner_error(found, shape_a)
+
+    def corner_error(self, found: Array, shape_a: tuple[int, ...]) -> float:
         corners = np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * [shape_a[1] - 1, shape_a[0] - 1]
         misses = transfer(found, corners) - transfer(self.H, corners)
         return float(np.linalg.norm(misses, axis=1).mean())

@@ -16,7 +16,7 @@ from training.aligned import aligned_pairs, held_out_scenes
 
 from .accuracy import nearest_neighbours
 from .methods import add_method_arguments, as_arrays, create_method
-from .pairs import Array, HomographyPair, transfer
+from .pairs import Array, HomographyPair
 from .regions import Regions, dog_keypoints, near, shared
 from .report import bar_chart, print_table, run_benchmark
 
@@ -45,16 +45,11 @@ def repeatability(xy_a: Array, xy_b: Array, homography: Array, shape: tuple[int,
     return len(near(a, b, homography)) / POINTS
 
 
-def registration_error(pair: HomographyPair, xy_a: Array, xy_b: Array, shape: Array) -> float:
-    """As `HomographyPair.error`, for an affine map: the mean miss of the corners."""
+def affine_error(pair: HomographyPair, xy_a: Array, xy_b: Array, shape: tuple[int, ...]) -> float:
     if len(xy_a) < 4:
         return np.inf
     found, _ = cv2.estimateAffine2D(xy_a, xy_b, method=cv2.USAC_MAGSAC, maxIters=5000)
-    if found is None:
-        return np.inf
-    corners = np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * (shape[1::-1] - 1)
-    misses = transfer(np.vstack([found, [0, 0, 1]]), corners) - transfer(pair.H, corners)
-    return float(np.linalg.norm(misses, axis=1).mean())
+    return np.inf if found is None else pair.corner_error(np.vstack([found, [0, 0, 1]]), shape)
 
 
 def measure(arguments: argparse.Namespace) -> tuple[object, Figure]:
@@ -76,7 +71,7 @@ def measure(arguments: argparse.Namespace) -> tuple[object, Figure]:
                     100 * repeatability(xy_a, xy_b, pair.H, photo.shape),
                     pair.correct(*matches).sum(),
                     100 * (pair.error(*matches, photo.shape) < 5),
-                    100 * (registration_error(pair, *matches, np.array(photo.shape)) < 5),
+                    100 * (affine_error(pair, *matches, photo.shape) < 5),
                 ]
             )
         names = "Repeatability, %", "Correct", "Registered, homography, %", "Registered, affine, %"

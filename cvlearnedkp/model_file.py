@@ -43,6 +43,7 @@ class ModelSpec:
     threshold: float  # The least score of a keypoint, as a logit.
     pyramid_step: float = 1.7
     keypoint_size: float = 6.0  # KeyPoint.size on the first level, in pixels.
+    reach: int = 64  # No cell of a map depends on pixels further than this from it.
     scale_extrema: bool = False  # A peak must also top the levels next to its own.
     upright: bool = False  # The model has no orientation.
     any_sensor: bool = False  # Images go through `sensor_grey`, whatever their range.
@@ -52,6 +53,8 @@ class ModelSpec:
             1.1 <= self.pyramid_step <= 4 and self.keypoint_size > 0 and abs(self.threshold) < 99
         ):
             raise ValueError("its pyramid step, keypoint size or threshold is out of range")
+        if not isinstance(self.reach, int) or not 0 <= self.reach <= 1024:
+            raise ValueError("its reach is not a whole number from 0 to 1024")
 
 
 @dataclass(frozen=True)

@@ -164,7 +164,7 @@ class Pipeline:
         scores, levels = [], _Levels([], [])
         for index, level in enumerate(self.engine.levels(grey, shapes)):
             if index in wanted:
-                score, *maps = dense_maps(self.engine, self._dense, level)
+                score, *maps = dense_maps(self.engine, self._dense, level, self.spec.reach)
                 scores.append(score)
                 levels.maps.append(maps)
                 levels.zooms.append(

@@ -6,7 +6,6 @@ from .engine import ALIGNMENT, Array, Engine, Network, Shape
 
 SMALLEST_SIDE = 64
 TILE_SIDE = 2048  # Larger levels go through in tiles, which bounds the network's memory.
-TILE_HALO = 64  # No output depends on pixels further away, so tiles leave no seams.
 
 
 def level_shapes(shape: Shape, step: float) -> list[Shape]:
@@ -18,15 +17,19 @@ def level_shapes(shape: Shape, step: float) -> list[Shape]:
     return shapes
 
 
-def dense_maps(engine: Engine, network: Network, level: Array) -> list[Array]:
-    """The scores and then the feature maps of a batch's level, channels last."""
+def dense_maps(engine: Engine, network: Network, level: Array, reach: int) -> list[Array]:
+    """The scores and then the feature maps of a batch's level, channels last.
+
+    Tiles overlap by the network's `reach`, so they leave no seams.
+    """
     images, height, width = level.shape
     if height * width <= TILE_SIDE**2:
         return network(level[:, None])
     maps: list[Array] = []
+    halo = reach + -reach % ALIGNMENT
     for (top, bottom), (left, right) in itertools.product(_spans(height), _spans(width)):
-        y, x = max(top - TILE_HALO, 0), max(left - TILE_HALO, 0)
-        part = level[:, None, y : bottom + TILE_HALO, x : right + TILE_HALO]
+        y, x = max(top - halo, 0), max(left - halo, 0)
+        part = level[:, None, y : bottom + halo, x : right + halo]
         tile = engine.scratch("tile", *part.shape)
         tile[...] = part
         for index, output in enumerate(network(tile)):

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 from scenes import with_exif_rotation
 
-from cvlearnedkp import InputError, pyramid
+from cvlearnedkp import InputError, create_detector, pyramid
 from cvlearnedkp.files import list_images, read_image, replacing
+from cvlearnedkp.model_file import shipped_models
 
 FORMS = {
     "grey": lambda i: cv2.cvtColor(i, cv2.COLOR_BGR2GRAY),
@@ -58,7 +59,9 @@ def test_long_strips_have_keypoints_all_along(detector, image, shape):
     assert (xy > 0).all() and (xy < shape[::-1]).all() and np.ptp(xy) > 8000
 
 
-def test_tiles_leave_no_seams(detector, image, monkeypatch):
+@pytest.mark.parametrize("model", shipped_models())
+def test_tiles_leave_no_seams(model, image, monkeypatch):
+    detector = create_detector(model=model)
     whole = detector.extract(image)
     monkeypatch.setattr(pyramid, "TILE_SIDE", 200)
     tiled = detector.extract(image)

@@ -54,7 +54,7 @@ def test_cameras_are_recovered_and_the_picture_is_the_level_scene(poses):
         wanted = rotation(*poses[0]).T @ rotation(*pose)
         np.testing.assert_allclose(cameras[0].R.T @ camera.R, wanted, atol=0.01)
         np.testing.assert_allclose(camera.R[1], rotation(*pose)[1], atol=0.02)
-    zoom = 1200 / np.pi / np.median([camera.focal for camera in cameras])
+    zoom = 1200 / np.pi / 380
     assert (
         likeness(cv2.resize(panorama, None, fx=zoom, fy=zoom), np.tile(world(), (1, 2, 1))) > 0.95
     )

@@ -39,6 +39,12 @@ class Design:
     orientation: int
     descriptor: int
 
+    @property
+    def reach(self) -> int:
+        """How many pixels beyond a cell the dense network sees."""
+        fine, middle, coarse = self.residuals
+        return 2 + 4 * (1 + fine) + 8 * (2 + middle) + 16 * (2 + coarse)
+
 
 DESIGNS = {
     "fast": Design((16, 32, 32, 48), (0, 0, 0), (16, 24, 24), 16, 32, 128),

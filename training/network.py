@@ -1,6 +1,7 @@
 """The networks of a model: one dense, and three small heads on gathered samples."""
 
 import math
+from dataclasses import replace
 
 import torch
 import torch.nn.functional as F
@@ -206,4 +207,5 @@ def steered_network(
     design: Design, dense: nn.Module, spec: ModelSpec = SPEC, scoring: nn.Module | None = None
 ) -> FeatureNetwork:
     heads = Orientation(design), Offsets(design), Descriptor(design)
+    spec = replace(spec, reach=max(spec.reach, design.reach))
     return FeatureNetwork(spec, dense, scoring or nn.Identity(), *heads)
