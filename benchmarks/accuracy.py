@@ -29,6 +29,12 @@ def nearest_neighbours(rows_a: Array, rows_b: Array) -> tuple[Array, Array, Arra
     return nearest, np.sqrt(best.clip(0) / squared.min(1).clip(1e-12)), mutual
 
 
+def mutual_matches(xy_a: Array, rows_a: Array, xy_b: Array, rows_b: Array) -> tuple[Array, Array]:
+    """The places, in `a` and in `b`, of the rows that are each other's nearest."""
+    nearest, _, mutual = nearest_neighbours(rows_a, rows_b)
+    return xy_a[np.flatnonzero(mutual)], xy_b[nearest[mutual]]
+
+
 def score_set(method: Method, pairs: list[Pair], label: str = "") -> dict[str, float]:
     @functools.cache
     def features(path: Path) -> tuple[Array, Array, tuple[int, ...]]:

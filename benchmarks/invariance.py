@@ -9,8 +9,9 @@ from matplotlib.figure import Figure
 
 from cvlearnedkp import InputError
 from cvlearnedkp.files import read_image
+from cvlearnedkp.panorama.warping import resize_matrix
 
-from .accuracy import nearest_neighbours
+from .accuracy import mutual_matches
 from .methods import Method, add_method_arguments, as_arrays, create_method
 from .pairs import Array, transfer
 from .report import print_table, run_benchmark
@@ -28,8 +29,7 @@ def view(photo: Array, change: Change) -> tuple[Array, Array]:
     truth = np.eye(3)
     truth[:2] = cv2.getRotationMatrix2D(((SIDE - 1) / 2,) * 2, -degrees, zoom)
     truth[:2, 2] += shift
-    enlarge = np.diag([OVERSAMPLING, OVERSAMPLING, 1.0])
-    enlarge[:2, 2] = (OVERSAMPLING - 1) / 2
+    enlarge = resize_matrix((SIDE, SIDE), photo.shape[:2])
     large = cv2.warpAffine(photo, (enlarge @ truth @ np.linalg.inv(enlarge))[:2], photo.shape[:2])
     return cv2.resize(large, (SIDE, SIDE), interpolation=cv2.INTER_AREA), truth
 
@@ -52,9 +52,8 @@ def misses(method: Method, photos: list[Array], changes: list[Change]) -> list[A
         xy_a, rows_a = as_arrays(*method(view(photo, (0, 1, (0, 0)))[0]))
         for each, change in zip(found, changes, strict=True):
             image, truth = view(photo, change)
-            xy_b, rows_b = as_arrays(*method(image))
-            nearest, _, mutual = nearest_neighbours(rows_a, rows_b)
-            miss = (xy_b[nearest] - transfer(truth, xy_a[: len(nearest)]))[mutual]
+            a, b = mutual_matches(xy_a, rows_a, *as_arrays(*method(image)))
+            miss = b - transfer(truth, a)
             each.append(miss[np.linalg.norm(miss, axis=1) < 3])
     return list(map(np.concatenate, found))
 

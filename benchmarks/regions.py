@@ -20,9 +20,9 @@ class Regions(NamedTuple):
     size: Array
 
 
-def shared(regions: Regions, homography: Array, other_shape: tuple[int, ...]) -> Array:
-    """The indices of the regions whose centres the other image shows."""
-    landed = transfer(homography, regions.xy)
+def shared(xy: Array, homography: Array, other_shape: tuple[int, ...]) -> Array:
+    """The indices of the points that the other image shows."""
+    landed = transfer(homography, xy)
     return np.flatnonzero(((landed >= 0) & (landed <= np.subtract(other_shape[1::-1], 1))).all(1))
 
 
@@ -30,9 +30,9 @@ def _distances(xy_a: Array, xy_b: Array) -> Array:
     return np.abs(np.subtract.outer(xy_a @ [1, 1j], xy_b @ [1, 1j]))
 
 
-def near(a: Regions, b: Regions, homography: Array) -> Array:
+def near(xy_a: Array, xy_b: Array, homography: Array) -> Array:
     """One-to-one (a, b) index pairs that lie within 3 px in the second image."""
-    distances = _distances(transfer(homography, a.xy), b.xy)
+    distances = _distances(transfer(homography, xy_a), xy_b)
     i, j = np.nonzero(distances < 3)
     return _one_to_one(i, j, distances[i, j])
 

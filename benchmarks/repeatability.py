@@ -13,8 +13,9 @@ from tqdm import tqdm
 
 from cvlearnedkp import InputError, create_detector
 from cvlearnedkp.files import read_image
+from cvlearnedkp.keypoints import keypoint_geometry
 
-from .accuracy import nearest_neighbours
+from .accuracy import mutual_matches
 from .pairs import Array, HomographyPair, load_sets
 from .regions import Regions, dog_keypoints, near, overlapping, shared
 from .report import print_table, run_benchmark
@@ -45,20 +46,19 @@ def score(find: Finder, pairs: list[HomographyPair]) -> dict[str, Array]:
         image = read_image(path)
         # One descriptor and orientation for all, so that only the detectors differ.
         keypoints = [cv2.KeyPoint(k.pt[0], k.pt[1], k.size) for k in find(image, max(BUDGETS))]
-        xy, size = np.array([k.pt for k in keypoints]), np.array([k.size for k in keypoints])
-        return Regions(xy.reshape(-1, 2), size), describer.compute(image, keypoints)[1], image.shape
+        xy, size, _ = keypoint_geometry(keypoints)
+        return Regions(xy, size), describer.compute(image, keypoints)[1], image.shape
 
     sequences = defaultdict(list)
     for pair in tqdm(pairs, leave=False, disable=None):
         (all_a, rows_a, shape_a), (all_b, rows_b, shape_b) = features(pair.a), features(pair.b)
-        seen = shared(all_a, pair.H, shape_b), shared(all_b, np.linalg.inv(pair.H), shape_a)
+        seen = shared(all_a.xy, pair.H, shape_b), shared(all_b.xy, np.linalg.inv(pair.H), shape_a)
         counts = []
         for budget in BUDGETS:
             i, j = (indices[indices < budget] for indices in seen)
             a, b = Regions(all_a.xy[i], all_a.size[i]), Regions(all_b.xy[j], all_b.size[j])
-            nearest, _, mutual = nearest_neighbours(rows_a[i], rows_b[j])
-            matched = (pair.correct(a.xy[: len(nearest)], b.xy[nearest]) & mutual).sum()
-            found = len(overlapping(a, b, pair.H)), len(near(a, b, pair.H)), matched
+            matched = pair.correct(*mutual_matches(a.xy, rows_a[i], b.xy, rows_b[j])).sum()
+            found = len(overlapping(a, b, pair.H)), len(near(a.xy, b.xy, pair.H)), matched
             counts.append(np.divide(found, max(1, min(len(i), len(j)))))
         sequences[pair.a.parent.name].append(np.transpose(counts))
     return {name: np.mean(each, 0) for name, each in sequences.items()}

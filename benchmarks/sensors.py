@@ -14,10 +14,10 @@ from cvlearnedkp.images import as_bgr
 from cvlearnedkp.sensors import sensor_grey
 from training.aligned import aligned_pairs, held_out_scenes
 
-from .accuracy import nearest_neighbours
+from .accuracy import mutual_matches
 from .methods import add_method_arguments, as_arrays, create_method
 from .pairs import Array, HomographyPair
-from .regions import Regions, dog_keypoints, near, shared
+from .regions import dog_keypoints, near, shared
 from .report import bar_chart, print_table, run_benchmark
 
 WARPS_PER_SCENE = 3
@@ -39,10 +39,8 @@ def cases(folder: Path) -> Iterator[Case]:
 
 def repeatability(xy_a: Array, xy_b: Array, homography: Array, shape: tuple[int, ...]) -> float:
     """Of the best points in the part that both images show, the share found again within 3 px."""
-    a, b = (Regions(xy, np.ones(len(xy))) for xy in (xy_a, xy_b))
-    i, j = shared(a, homography, shape), shared(b, np.linalg.inv(homography), shape)
-    a, b = (Regions(xy[k[:POINTS]], np.ones(0)) for xy, k in ((xy_a, i), (xy_b, j)))
-    return len(near(a, b, homography)) / POINTS
+    i, j = shared(xy_a, homography, shape), shared(xy_b, np.linalg.inv(homography), shape)
+    return len(near(xy_a[i[:POINTS]], xy_b[j[:POINTS]], homography)) / POINTS
 
 
 def affine_error(pair: HomographyPair, xy_a: Array, xy_b: Array, shape: tuple[int, ...]) -> float:
@@ -61,8 +59,7 @@ def measure(arguments: argparse.Namespace) -> tuple[object, Figure]:
         scores = []
         for photo, other, pair in listed:
             (xy_a, rows_a), (xy_b, rows_b) = (as_arrays(*method(each)) for each in (photo, other))
-            nearest, _, mutual = nearest_neighbours(rows_a, rows_b)
-            matches = xy_a[: len(nearest)][mutual], xy_b[nearest][mutual]
+            matches = mutual_matches(xy_a, rows_a, xy_b, rows_b)
             if name == "SIFT":
                 found = (dog_keypoints(each, arguments.keypoints) for each in (photo, other))
                 xy_a, xy_b = (np.reshape([k.pt for k in each], (-1, 2)) for each in found)

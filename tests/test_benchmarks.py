@@ -93,8 +93,8 @@ def test_region_overlap_has_its_known_limits():
     # Concentric circles overlap by 60% at a ratio of 1.29; equal ones, 11.9 px apart.
     assert [overlaps(0, size, far) for size in (2.5, 2.65, 1.6, 1.5)] == [1, 0, 1, 0]
     assert [overlaps(x, 1, np.eye(3)) for x in (11, 13)] == [1, 0]
-    twins = regions.Regions(np.array([[2.0, 0], [1, 0]]), np.ones(2))
-    assert regions.near(circle, twins, np.eye(3)).tolist() == [[0, 1]]
+    twins = np.array([[2.0, 0], [1, 0]])
+    assert regions.near(circle.xy, twins, np.eye(3)).tolist() == [[0, 1]]
 
 
 def test_repeatability(run):

@@ -10,6 +10,7 @@ import numpy as np
 
 from cvlearnedkp.errors import InputError
 from cvlearnedkp.files import write_image
+from cvlearnedkp.panorama.warping import resize_matrix
 
 from . import lighting
 from .photos import HELD_OUT, load_photo, prepare_photos
@@ -30,7 +31,7 @@ def _view(rng: np.random.Generator, photo: Array, linear: Array, strength: float
     homography = np.eye(3)
     homography[:2] = np.column_stack([linear, -corners.min(0)])
     # Rendering at four times the size keeps reduced texture from aliasing.
-    enlarged = np.array([[4, 0, 1.5], [0, 4, 1.5]]) @ homography
+    enlarged = resize_matrix((1, 1), (4, 4))[:2] @ homography
     size = np.ceil(np.ptp(corners, axis=0)).astype(int)
     grey = lighting.random_grey(rng, photo, strength)
     large = cv2.warpAffine(grey, enlarged, (4 * size).tolist(), borderValue=(0.5,))
