@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet
 NATIVE_SOURCES := $(shell find csrc -type f)
 
-.PHONY: demo test lint format install-check gpu-check clean
+.PHONY: demo test lint format install-check sanitize arm-check gpu-check clean
 
 demo: .venv/built
 	$(BIN)/python examples/demo.py matches.png
@@ -11,7 +11,8 @@ demo: .venv/built
 # Every test on OpenCV 5, then those that use OpenCV's interfaces again on OpenCV 4.
 test: .venv/built .venv/tools
 	$(BIN)/python -m pytest -q
-	PYTHONPATH=$(CURDIR)/.venv/opencv4 $(BIN)/python -m pytest -q -k "not _kernel.py and not training"
+	PYTHONPATH=$(CURDIR)/.venv/opencv4 $(BIN)/python -m pytest -q \
+	  -k "not (_kernel or training or speed or cuda_engine or nothing_lost or processes or limits)"
 
 lint: .venv/built .venv/tools
 	$(BIN)/ruff check .
@@ -23,17 +24,18 @@ format: .venv/tools
 	$(BIN)/ruff format .
 	$(BIN)/clang-format -i $(NATIVE_SOURCES)
 
-# Installs from a git URL as a user without nvcc or PyTorch would, and runs it elsewhere.
 install-check:
-	set -e; folder=$$(mktemp -d); trap 'rm -rf "$$folder"' EXIT; mkdir "$$folder/source"; \
-	cp -r .gitignore CMakeLists.txt LICENSE README.md pyproject.toml csrc cvlearnedkp "$$folder/source"; \
-	cd "$$folder"; git -C source init -q; git -C source add .; \
-	git -C source -c user.name=check -c user.email= commit -qm Check; \
-	$(PYTHON) -m venv env; \
-	SKBUILD_CMAKE_DEFINE=CVLEARNEDKP_CUDA=OFF \
-	  env/bin/pip install --quiet "cvlearnedkp[headless,demo] @ git+file://localhost$$PWD/source"; \
-	env/bin/python "$(CURDIR)/examples/demo.py" matches.png; \
-	env/bin/cvlearnedkp info | grep "no CUDA kernels"
+	.ci/install
+
+sanitize: .venv/built .venv/tools
+	.ci/sanitize
+
+# Compiles and links the extension for 64-bit Arm. Nothing runs it.
+arm-check: .venv/built
+	CXX=aarch64-linux-gnu-g++ CXXFLAGS=-O1 $(BIN)/pip wheel --quiet --no-deps --wheel-dir build/arm . \
+	  -Ccmake.build-type=None -Cinstall.strip=false -Ccmake.define.CVLEARNEDKP_CUDA=OFF \
+	  -Ccmake.define.CVLEARNEDKP_STRICT=ON \
+	  -Ccmake.define.CMAKE_SYSTEM_NAME=Linux -Ccmake.define.CMAKE_SYSTEM_PROCESSOR=aarch64
 
 # Offline, in the current environment. docs/cuda.md lists what it needs.
 KERNEL_TESTS := -m pytest -q -m gpu tests/test_centroid_kernel.py \

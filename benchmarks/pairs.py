@@ -1,6 +1,5 @@
 """Image pairs with ground truth, and the errors of matches and estimates against it."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ import poselib
 from numpy.typing import NDArray
 
 from cvlearnedkp import InputError
+from cvlearnedkp.files import read_json
 
 Array = NDArray[Any]
 SHUFFLES = 3
@@ -100,22 +100,19 @@ def load_sets(folder: Path) -> dict[str, list[Pair]]:
 
 
 def _load_pairs(path: Path) -> list[Pair]:
-    try:
-        entries = json.loads(path.read_bytes())
-    except ValueError as error:
-        raise InputError(f"{path} is not valid JSON: {error}") from error
+    entries = read_json(path)
     if not isinstance(entries, list) or not entries:
         raise InputError(f"{path} must hold a list of pairs")
     pairs: list[Pair] = []
     for number, entry in enumerate(entries, 1):
         try:
-            a, b = ((path.parent / entry[side]).resolve() for side in "ab")
+            a, b = ((path.parent / entry[side].replace("\\", "/")).resolve() for side in "ab")
             if "H" in entry:
                 pairs.append(HomographyPair(a, b, _numbers(entry["H"], 3, 3)))
             else:
                 Ka, Kb, R = (_numbers(entry[key], 3, 3) for key in ("Ka", "Kb", "R"))
                 pairs.append(PosePair(a, b, Ka, Kb, R, _numbers(entry["t"], 3)))
-        except (KeyError, TypeError, ValueError) as error:
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise InputError(
                 f"pair {number} of {path} needs a, b and either H or Ka, Kb, R and t: {error!r}"
             ) from error

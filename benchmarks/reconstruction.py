@@ -14,15 +14,10 @@ from cvlearnedkp.files import list_images
 
 from .methods import OURS
 from .report import bar_chart, print_table, run_benchmark
-
-
-def colmap_sift(folder: Path, database: Path) -> None:
-    pycolmap.extract_features(database, folder, camera_mode=pycolmap.CameraMode.SINGLE)
-    pycolmap.match_exhaustive(database)
-
+from .speed import with_sift
 
 METHODS: dict[str, Callable[[Path, Path], object]] = {
-    "COLMAP SIFT": colmap_sift,
+    "COLMAP SIFT": lambda folder, database: with_sift.colmap(str(folder), str(database)),
     OURS: lambda folder, database: write_colmap_database(folder, database, single_camera=True),
 }
 

@@ -22,7 +22,7 @@ def time_in_turns(
             warm = time.perf_counter() + WARM_UP_SECONDS
             for _ in range(warm_up):
                 call()
-            while time.perf_counter() < warm:
+            while warm_up and time.perf_counter() < warm:
                 call()
             start = time.perf_counter()
             call()
@@ -30,10 +30,13 @@ def time_in_turns(
     return times
 
 
+def milliseconds(time: float) -> str:
+    return f"{time:.0f}" if time >= 10 else f"{time:.2g}"
+
+
 def cell(times: Mapping[str, list[float]], name: str, ours: str) -> str:
     """The median time, and for a rival the median of its ratios to ours."""
-    median = np.median(times[name])
-    shown = f"{median:.0f}" if median >= 100 else f"{median:.3g}"
+    shown = milliseconds(float(np.median(times[name])))
     if name == ours or ours not in times:
         return shown
     return f"{shown} ({np.median(np.divide(times[name], times[ours])):.1f}x)"

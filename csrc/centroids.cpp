@@ -31,7 +31,7 @@ struct Better {
 std::vector<Peak> find_peaks(const std::vector<ScoreMap>& levels, float threshold, int threads) {
   std::vector<Band> bands;
   for (int level = 0; level < static_cast<int>(levels.size()); ++level) {
-    const int end = levels[level].height - kPeakBorder;
+    const int end = levels[level].cells ? levels[level].height - kPeakBorder : 0;
     for (int y = kPeakBorder; y < end; y += kBandRows) {
       bands.push_back({level, y, std::min(y + kBandRows, end), {}});
     }

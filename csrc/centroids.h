@@ -17,7 +17,8 @@ struct Peak {
 // Ties go to the lower level, then to reading order. Positions are in pixels of the first level,
 // and each detection's label is its level.
 struct CentroidJob {
-  std::vector<ScoreMap> levels;  // Of the first image. The others follow it in memory.
+  // Of the first image. The others follow it in memory. A level without cells has no peaks.
+  std::vector<ScoreMap> levels;
   float threshold;
   bool scale_extrema;    // A peak must also top the levels next to its own.
   const uint8_t* masks;  // Absent, or one for each image, of the size of the first level.

@@ -13,7 +13,7 @@
 #elif defined(__CUDACC__)
 #define CVLEARNEDKP_UNROLL
 #else
-#define CVLEARNEDKP_UNROLL _Pragma("GCC unroll 4")
+#define CVLEARNEDKP_UNROLL _Pragma("GCC unroll 8")
 #endif
 
 namespace cvlearnedkp {
@@ -38,6 +38,11 @@ CVLEARNEDKP_INLINE T larger(T a, T b) {
 template <class T>
 CVLEARNEDKP_INLINE T divide_up(T count, T size) {
   return (count + size - 1) / size;
+}
+
+template <class T>
+CVLEARNEDKP_INLINE T round_up(T count, T size) {
+  return divide_up(count, size) * size;
 }
 
 }  // namespace cvlearnedkp

@@ -2,30 +2,45 @@
 
 #include <algorithm>
 #include <numeric>
-#include <stdexcept>
 #include <tuple>
+#include <utility>
 
 #include "parallel.h"
+#include "require.h"
+#include "workspace.h"
 
 namespace cvlearnedkp {
 namespace {
 
-void require(bool holds, const char* message) {
-  if (!holds) throw std::invalid_argument(message);
-}
-
-// Keypoints arrive by score. Taken by level and then by strip, neighbours share cached cells.
+// Keypoints arrive by score. Taken by strip and then by level, neighbours share cached cells,
+// and each thread gets the part of every map that it computed.
 std::vector<int> spatial_order(const Frames& frames) {
-  constexpr int kLevels = 8, kStrips = 256, kStripPixels = 16;
+  constexpr int kLevels = 8, kStrips = 256, kStripPixels = 32;
   const auto bucket = [&](int i) {
     const int strip = clamped<float>(frames.xy[2 * i + 1] / kStripPixels, 0, kStrips - 1);
-    return clamped(frames.place[i], 0, kLevels - 1) * kStrips + strip;
+    return strip * kLevels + clamped(frames.place[i], 0, kLevels - 1);
   };
   std::vector<int> buckets(frames.count), next(kLevels * kStrips + 1), order(frames.count);
   for (int i = 0; i < frames.count; ++i) ++next[(buckets[i] = bucket(i)) + 1];
   std::partial_sum(next.begin(), next.end(), next.begin());
   for (int i = 0; i < frames.count; ++i) order[next[buckets[i]]++] = i;
   return order;
+}
+
+// Calls body(keypoints, count, gather) for blocks of neighbouring keypoints.
+template <class Body>
+void for_blocks(const GatherJob& job, int threads, const Body& body) {
+  const std::vector<int> order = spatial_order(job.frames);
+  with_isa([&](auto isa) {
+    using Rows = HypercolumnRows<isa()>;
+    parallel_for(order.size(), kRowsPerBlock, threads, [&](int64_t begin, int64_t end) {
+      std::vector<float> phase(4 * job.pattern.frequencies.size());
+      std::vector<RunTaps> taps(job.pattern.runs.size());
+      body(&order[begin], end - begin, [&](int keypoint, const Plane<float>* outputs, int row) {
+        Rows::gather(job, keypoint, outputs, row, phase.data(), taps.data());
+      });
+    });
+  });
 }
 
 }  // namespace
@@ -69,13 +84,29 @@ Pattern::Pattern(std::vector<Sample> samples_, const std::vector<int>& strides,
 }
 
 void gather_hypercolumns(const GatherJob& job, int threads) {
-  const std::vector<int> order = spatial_order(job.frames);
-  with_isa([&](auto isa) {
-    parallel_for(order.size(), 64, threads, [&](int64_t begin, int64_t end) {
-      std::vector<float> phase(4 * job.pattern.frequencies.size());
-      std::vector<RunTaps> taps(job.pattern.runs.size());
-      HypercolumnRows<isa()>::gather(job, &order[begin], end - begin, phase.data(), taps.data());
-    });
+  for_blocks(job, threads, [&](const int* keypoints, int count, const auto& gather) {
+    for (int n = 0; n < count; ++n) gather(keypoints[n], job.outputs.data(), keypoints[n]);
+  });
+}
+
+void gather_into_head(const GatherJob& job, const IntegerNetwork& head, int threads) {
+  const std::vector<int>& widths = job.pattern.widths;
+  const Plane<float> results = job.outputs[0];
+  const size_t values = std::accumulate(widths.begin(), widths.end(), results.columns);
+  for_blocks(job, threads, [&](const int* keypoints, int count, const auto& gather) {
+    thread_local Workspace workspace;
+    float* free = workspace.take<float>(values * count);
+    std::vector<Plane<float>> columns;
+    std::vector<const float*> inputs;
+    for (int width : widths) {
+      columns.push_back({free, count, width});
+      inputs.push_back(std::exchange(free, free + count * width));
+    }
+    for (int n = 0; n < count; ++n) gather(keypoints[n], columns.data(), n);
+    head.run_rows(inputs, {free}, count, 1);
+    for (int n = 0; n < count; ++n) {
+      std::copy_n(free + n * results.columns, results.columns, results.row(keypoints[n]));
+    }
   });
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "hypercolumns_math.h"
+#include "integer_network.h"
 #include "isa.h"
 #include "plane.h"
 
@@ -57,6 +58,10 @@ struct GatherJob {
 
 void gather_hypercolumns(const GatherJob& job, int threads);
 
+// Passes the hypercolumns through `head` while they are in the cache. The job's only output
+// receives the head's.
+void gather_into_head(const GatherJob& job, const IntegerNetwork& head, int threads);
+
 // Where one keypoint's run reads its map. The corners are for samples that are not pooled.
 struct RunTaps {
   int first[2][Run::kLength];  // Of the spans across and down.
@@ -67,10 +72,10 @@ struct RunTaps {
 
 template <Isa isa>
 struct HypercolumnRows {
-  // Does the `listed` keypoints. `phase` has four floats for each frequency, and `taps` an entry
-  // for each run.
-  static void gather(const GatherJob& job, const int* keypoints, int listed, float* phase,
-                     RunTaps* taps);
+  // Writes one keypoint's samples to a row of each output. `phase` has four floats for each
+  // frequency, and `taps` an entry for each run.
+  static void gather(const GatherJob& job, int64_t keypoint, const Plane<float>* outputs,
+                     int64_t row, float* phase, RunTaps* taps);
 };
 
 }  // namespace cvlearnedkp

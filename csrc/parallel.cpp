@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <exception>
 #include <mutex>
@@ -15,58 +16,94 @@
 namespace cvlearnedkp {
 namespace {
 
+constexpr int kMostThreads = 64;
+// Past this, the caller is in some long step of its own, and waking will cost little beside it.
+constexpr std::chrono::microseconds kLongestWatch{300};
+
+// Polls `ready`, at first without a system call. Returns false once `give_up` says so.
+template <class Ready, class GiveUp>
+bool watch(const Ready& ready, const GiveUp& give_up) {
+  do {
+    for (int i = 0; i < 64; ++i) {
+      if (ready()) return true;
+#ifdef __x86_64__
+      __builtin_ia32_pause();
+#endif
+    }
+    std::this_thread::yield();
+  } while (!give_up());
+  return false;
+}
+
 // OpenMP would do this job, but its idle threads spin and it hangs in a forked child.
 class Pool {
  public:
-  // Runs `work` here and on up to `helpers` other threads. `work` returns once nothing is left to
-  // start, so a helper that wakes late is not waited for.
-  void run(int helpers, const std::function<void()>& work) {
+  using Work = std::function<void(int seat)>;
+
+  // Runs `work` here in seat 0, and on helpers in seats up to `helpers`. `work` returns once
+  // nothing is left to start, so a helper that wakes late is not waited for.
+  void run(int helpers, const Work& work) {
     const std::unique_lock<std::mutex> turn(in_use_, std::try_to_lock);
-    if (!turn) return work();
-    {
-      const std::lock_guard<std::mutex> lock(mutex_);
-      grow_to(helpers);
-      work_ = &work;
-      vacancies_ = helpers;
+    if (!turn) return work(0);
+    grow_to(helpers);
+    work_ = &work;
+    offer_ = ++round_ * kMostThreads + helpers;
+    if (sleeping_ > size_ - helpers) {
+      {
+        const std::lock_guard<std::mutex> lock(mutex_);
+      }
+      wake_.notify_all();
     }
-    wake_.notify_all();
-    work();
-    {
-      const std::lock_guard<std::mutex> lock(mutex_);
-      vacancies_ = 0;
-    }
+    work(0);
+    offer_ = 0;
     // At most one piece of work remains, which is shorter than a sleep and a wake.
-    while (working_ > 0) std::this_thread::yield();
+    watch([&] { return working_ == 0; }, [] { return false; });
   }
+
+  std::atomic<int> bursts{0};
 
  private:
   void grow_to(int helpers) {
     try {
-      for (; size_ < helpers; ++size_) std::thread([this] { serve(); }).detach();
+      for (; size_ < helpers; ++size_)
+        std::thread([this, seat = size_ + 1] { serve(seat); }).detach();
     } catch (const std::system_error&) {
       // At the process's limit of threads, those that exist do the work.
     }
   }
 
-  void serve() {
-    std::unique_lock<std::mutex> lock(mutex_);
-    for (;;) {
-      wake_.wait(lock, [this] { return vacancies_ > 0; });
-      --vacancies_;
+  void serve(int seat) {
+    for (uint64_t served = 0, offer = 0;; served = offer) {
+      const auto wanted = [&] {
+        offer = offer_;
+        return offer != served && static_cast<int>(offer % kMostThreads) >= seat;
+      };
+      const auto deadline = std::chrono::steady_clock::now() + kLongestWatch;
+      const auto idle = [&] { return bursts <= 0 || std::chrono::steady_clock::now() > deadline; };
+      if (bursts <= 0 || !watch(wanted, idle)) {
+        std::unique_lock<std::mutex> lock(mutex_);
+        ++sleeping_;
+        // Woken too late for one job of a burst, it watches for the next.
+        if (!wanted()) wake_.wait(lock);
+        --sleeping_;
+        if (!wanted()) {
+          offer = served;
+          continue;
+        }
+      }
       ++working_;
-      const auto* work = work_;
-      lock.unlock();
-      (*work)();
+      if (offer_ == offer) (*work_)(seat);
       --working_;
-      lock.lock();
     }
   }
 
   std::mutex in_use_, mutex_;
   std::condition_variable wake_;
-  const std::function<void()>* work_ = nullptr;
-  int size_ = 0, vacancies_ = 0;
-  std::atomic<int> working_{0};
+  const Work* work_ = nullptr;
+  int size_ = 0;
+  uint64_t round_ = 0;
+  std::atomic<uint64_t> offer_{0};  // The round and its number of helpers, or 0 for no work.
+  std::atomic<int> working_{0}, sleeping_{0};
 };
 
 // Never destroyed, because its threads sleep in it until the process ends. A forked child has none
@@ -76,24 +113,47 @@ Pool* pool = [] {
   return new Pool;
 }();
 
+// The pieces that one thread starts with. It gets the same part of each range, whose data is then
+// still in its cache, and helps with the others' when it is done.
+struct alignas(64) Share {
+  std::atomic<int64_t> next;
+  int64_t end;
+};
+
 }  // namespace
+
+void begin_burst() { ++pool->bursts; }
+void end_burst() { --pool->bursts; }
 
 void parallel_for(int64_t count, int64_t grain, int threads,
                   const std::function<void(int64_t, int64_t)>& body) {
-  std::atomic<int64_t> next{0};
+  const int64_t pieces = divide_up(count, grain);
+  const int seats = std::min<int64_t>({threads, pieces, kMostThreads});
+  if (seats <= 1) {
+    for (int64_t begin = 0; begin < count; begin += grain)
+      body(begin, std::min(begin + grain, count));
+    return;
+  }
+  Share shares[kMostThreads];
+  for (int seat = 0; seat < seats; ++seat) {
+    shares[seat].next.store(divide_up<int64_t>(pieces * seat, seats), std::memory_order_relaxed);
+    shares[seat].end = divide_up<int64_t>(pieces * (seat + 1), seats);
+  }
   std::atomic<bool> failed{false};
   std::exception_ptr failure;
-  const std::function<void()> work = [&] {
+  const auto work = [&](int seat) {
     try {
-      for (int64_t begin; !failed && (begin = next.fetch_add(grain)) < count;) {
-        body(begin, std::min(begin + grain, count));
+      for (int turn = 0; turn < seats; ++turn) {
+        Share& share = shares[(seat + turn) % seats];
+        for (int64_t piece; !failed && (piece = share.next++) < share.end;) {
+          body(piece * grain, std::min((piece + 1) * grain, count));
+        }
       }
     } catch (...) {
       if (!failed.exchange(true)) failure = std::current_exception();
     }
   };
-  const int64_t useful = std::min<int64_t>(threads, divide_up(count, grain));
-  useful > 1 ? pool->run(useful - 1, work) : work();
+  pool->run(seats - 1, std::cref(work));
   if (failure) std::rethrow_exception(failure);
 }
 

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cfloat>
 #include <memory>
+#include <stdexcept>
 
 #include "parallel.h"
 
@@ -32,6 +33,7 @@ struct Rule {
   const std::vector<Block>& blocks;
   int k;
   float radius;
+  std::atomic<int64_t>* allowance = nullptr;  // Of matches, where `k` sets no bound.
 
   int shortlist() const { return blocks.size() > 1 ? std::max(k, kShortlist) : k; }
 };
@@ -90,6 +92,7 @@ class Search {
     std::vector<float> bounds(count, std::min(FLT_MAX, rule_.radius * rule_.radius * 1.00001f));
     for (int first = 0; first < train_.rows; first += tile) {
       const int width = std::min(tile, padded_ - first), real = std::min(tile, train_.rows - first);
+      int64_t added = 0;
       const int32_t* train = packed_.get() + static_cast<size_t>(first) * words_;
       for (int group = 0; group < count; group += kQueryGroup) {
         Math::tile(packed.get() + static_cast<size_t>(group) * words_, norms.get() + group, train,
@@ -99,6 +102,7 @@ class Search {
           std::fill(row + real, row + width, INFINITY);
           if (mask_.data) Select::apply_mask(mask_.row(begin + q) + first, real, row);
           const int found = Select::collect(row, width, first, bounds[q], room, fresh.get());
+          added += found;
           std::vector<Key>& list = lists[q];
           list.insert(list.end(), fresh.get(), fresh.get() + found);
           if (found && static_cast<int>(list.size()) >= room) {
@@ -106,6 +110,9 @@ class Search {
             bounds[q] = key_squared(list.back());
           }
         }
+      }
+      if (rule_.allowance && (*rule_.allowance -= added) < 0) {
+        throw std::overflow_error("too many matches");
       }
     }
     Neighbours piece;
@@ -227,10 +234,13 @@ void find_neighbours(const PruningJob& job, int threads) {
   });
 }
 
-Neighbours find_within(const MatchTask& task, int width, float radius, int threads) {
+Neighbours find_within(const MatchTask& task, int width, float radius, int64_t most, int threads) {
+  std::atomic<int64_t> allowance{most};
   const std::vector<Block> whole = {{0, width}};
   Neighbours found;
-  with_isa([&](auto isa) { found = search<isa()>(task, {whole, INT32_MAX, radius}, threads); });
+  with_isa([&](auto isa) {
+    found = search<isa()>(task, {whole, INT32_MAX, radius, &allowance}, threads);
+  });
   return found;
 }
 

@@ -42,6 +42,7 @@ struct Neighbours {
   std::vector<float> distances;
 };
 
-Neighbours find_within(const MatchTask& task, int width, float radius, int threads);
+// Throws std::overflow_error as soon as it has found more than `most`.
+Neighbours find_within(const MatchTask& task, int width, float radius, int64_t most, int threads);
 
 }  // namespace cvlearnedkp

@@ -17,6 +17,7 @@ from .features import Features
 from .matcher import Matcher, create_matcher
 from .multiscale import MultiScale
 from .panorama.stitcher import FramesLeftOut, Stitcher, create_stitcher
+from .parts.detector import PartDetector, create_part_detector
 from .verified import match_features, match_images
 
 __version__ = "0.1.0"
@@ -27,9 +28,11 @@ __all__ = [
     "InputError",
     "Matcher",
     "MultiScale",
+    "PartDetector",
     "Stitcher",
     "create_detector",
     "create_matcher",
+    "create_part_detector",
     "create_stitcher",
     "detail",
     "match_features",

@@ -15,11 +15,31 @@ def supported_isas() -> list[str]:
 
 def current_isa() -> str: ...
 def use_isa(name: str) -> None: ...
+def begin_burst() -> None:
+    """Until `end_burst`, idle threads watch briefly for the next kernel before they sleep."""
+
+def end_burst() -> None: ...
 def shrink(source: _Grey, target: _Floats, threads: int) -> None:
     """Resample `source` to fill the smaller `target`, without aliasing."""
 
 def normalize_contrast(source: _Grey, target: _Floats, threads: int) -> None:
     """Write detail over local contrast at the top left of `target`, and zeros elsewhere."""
+
+class IntegerNetwork:
+    def __init__(
+        self,
+        input_channels: Sequence[int],
+        layers: Sequence[tuple[str, int, int, int, int, int, NDArray[np.int8], _Floats]],
+        outputs: Sequence[int],
+    ) -> None: ...
+    @property
+    def output_types(self) -> list[tuple[int, int]]:
+        """The stride and the channels of each output."""
+    def run_rows(
+        self, inputs: Sequence[_Floats], outputs: Sequence[_Floats], threads: int
+    ) -> None: ...
+    def run_image(self, image: _Floats, outputs: Sequence[_Floats], threads: int) -> None:
+        """From (height, width) to maps of (rows, columns, channels)."""
 
 MOST_QUEUED_NEIGHBOURS: int
 
@@ -54,7 +74,8 @@ def find_centroids(
     """Write each image's count, then the xy, score and level of its best peaks, best first.
 
     Each level has scores in 4x4 cells, (images, rows, columns, 16), and a (height, width) in
-    pixels. The outputs, (images, capacity), set the budget; xy is in pixels of the first level.
+    pixels; None in place of its scores passes it over. The outputs, (images, capacity), set the
+    budget; xy is in pixels of the first level.
     """
 
 def find_blobs(
@@ -91,6 +112,18 @@ def gather_hypercolumns(
     level's. `frames` is place (image * levels + level), xy, degrees and scale.
     """
 
+def gather_into_head(
+    pattern: Pattern,
+    maps: Sequence[Sequence[_Floats]],
+    zooms: Sequence[tuple[float, float]],
+    frames: tuple[_Ints, _Floats, _Floats, _Floats],
+    offsets: _Floats | None,
+    head: IntegerNetwork,
+    output: _Floats,
+    threads: int,
+) -> None:
+    """`gather_hypercolumns` and then `head`, with the hypercolumns never leaving the cache."""
+
 def find_neighbours(
     pairs: Sequence[tuple[_Array, _Array, _Array | None]],
     blocks: Sequence[tuple[int, int]],
@@ -107,12 +140,19 @@ def flatten_neighbours(indices: _Ints, distances: _Floats) -> tuple[_Ints, _Ints
     """The query, train row and distance of each entry that `find_neighbours` filled."""
 
 def find_within(
-    pair: tuple[_Array, _Array, _Array | None], radius: float, threads: int
+    pair: tuple[_Array, _Array, _Array | None], radius: float, most: int, threads: int
 ) -> tuple[_Ints, _Ints, _Floats]:
-    """Each query's count of rows within `radius`, then all their indices and distances."""
+    """Each query's count of rows within `radius`, then all their indices and distances.
+
+    More than `most` of them are an OverflowError.
+    """
 
 _Object = TypeVar("_Object")
 
+def read_keypoints(type: type, keypoints: tuple[object, ...]) -> _Floats:
+    """A row for each of these cv2.KeyPoint objects: x, y, size and angle."""
+
+def copy_keypoints(type: type[_Object], keypoints: tuple[object, ...]) -> tuple[_Object, ...]: ...
 def make_dmatches(
     type: type[_Object], query: _Ints, train: _Ints, image: _Ints | None, distance: _Floats
 ) -> tuple[_Object, ...]:

@@ -1,13 +1,22 @@
 """Learned local features: match photos, stitch panoramas and prepare reconstructions."""
 
 import argparse
+import re
 import sys
 
-from . import __version__
-from .commands import colmap, extract, info, match, stitch
-from .errors import InputError
+import cv2
 
-COMMANDS = {"match": match, "stitch": stitch, "extract": extract, "colmap": colmap, "info": info}
+from . import __version__
+from .commands import colmap, extract, info, match, parts, stitch
+
+COMMANDS = {
+    "match": match,
+    "stitch": stitch,
+    "extract": extract,
+    "colmap": colmap,
+    "parts": parts,
+    "info": info,
+}
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -22,8 +31,9 @@ def main(argv: list[str] | None = None) -> int:
     arguments = parser.parse_args(argv)
     try:
         return COMMANDS[arguments.command].run(arguments)
-    except (InputError, ImportError, OSError, MemoryError) as error:
-        print(f"cvlearnedkp: error: {str(error) or 'out of memory'}", file=sys.stderr)
+    except (cv2.error, ImportError, OSError, MemoryError) as error:
+        cause = re.sub(r"^\[Errno \d+\] ", "", str(error).strip()) or "out of memory"
+        print(f"cvlearnedkp: error: {cause}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("cvlearnedkp: interrupted", file=sys.stderr)

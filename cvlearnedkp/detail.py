@@ -28,7 +28,7 @@ def computeImageFeatures2(
 ) -> ImageFeatures:
     """As `cv2.detail.computeImageFeatures2`, for our detectors as well as OpenCV's."""
     check_detector(featuresFinder, "featuresFinder")
-    grey = as_grey(image)
+    grey = (featuresFinder.as_grey if isinstance(featuresFinder, Detector) else as_grey)(image)
     keypoints, descriptors = featuresFinder.detectAndCompute(grey, as_mask(mask, grey.shape))
     return image_features(0, (grey.shape[1], grey.shape[0]), keypoints, descriptors)
 

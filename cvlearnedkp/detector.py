@@ -17,7 +17,8 @@ from .features import Features
 from .images import Grey, Image
 from .keypoints import KeyPoints, keypoint_geometry, to_keypoints, to_sift_scale
 from .model_file import load_model, shipped_models
-from .pipeline import Pipeline, Request
+from .peaks import Request
+from .pipeline import Pipeline
 from .sensors import sensor_grey
 from .settings import read_settings, write_settings
 
@@ -98,7 +99,7 @@ class Detector(Feature2D):
 
     def _detect_and_compute(self, grey: Grey, mask: Grey | None) -> tuple[KeyPoints, Rows]:
         (features,) = self._pipeline.extract([grey], [mask], self._request())
-        return to_keypoints(features), to_sift_scale(features.descriptors)
+        return to_keypoints(features), to_sift_scale(features.descriptors, in_place=True)
 
     def _compute(self, grey: Grey, keypoints: KeyPoints) -> tuple[KeyPoints, Rows]:
         xy, size, angle = keypoint_geometry(keypoints)
@@ -106,6 +107,8 @@ class Detector(Feature2D):
         beyond = np.maximum(-xy, xy - grey.shape[::-1]).max(axis=1)
         usable = (beyond < size) & (size > 0) & np.isfinite(size)
         described = self._pipeline.describe(grey, xy[usable], size[usable], angle[usable])
+        if usable.all():
+            return keypoints, to_sift_scale(described, in_place=True)
         # As with SIFT, a keypoint that cannot be described keeps its place, with a row of zeros.
         rows = np.zeros((len(xy), self.descriptorSize()), np.float32)
         rows[usable] = to_sift_scale(described)

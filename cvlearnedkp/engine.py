@@ -1,6 +1,7 @@
 """What the pipeline and the matcher need from a device, and the CPU's way of providing it."""
 
 import functools
+import math
 import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, Protocol
@@ -10,7 +11,7 @@ import numpy as np
 from . import _kernels
 from .errors import InputError
 from .images import as_grey, as_mask
-from .onnx_graph import OnnxGraph
+from .integer_graph import IntegerGraph, Program
 from .threads import thread_count
 from .workspace import scratch
 
@@ -23,8 +24,10 @@ ALIGNMENT = 16  # The dense network's largest stride.
 class Network(Protocol):
     input_widths: list[int]
     output_widths: list[int]
+    most_pixels: float  # Larger images go through in tiles, which bounds its memory.
 
-    def __call__(self, *inputs: Array) -> list[Array]: ...
+    def __call__(self, *inputs: Array, keep: str = "") -> list[Array]:
+        """With `keep`, the outputs may be scratch of that name."""
 
 
 class Engine(Hashable, Protocol):
@@ -34,7 +37,8 @@ class Engine(Hashable, Protocol):
     chunk: int  # Keypoints described at a time, which bounds the hypercolumns' memory.
     most_neighbours: float  # That its matching kernel finds for a query.
 
-    def network(self, graph: bytes) -> Network: ...
+    def network(self, graph: bytes, program: Program | None = None) -> Network:
+        """An ONNX graph, or its integer form if that is faster here."""
 
     def prepare(self, image: object, mask: object) -> tuple[Array, Array | None]:
         """A caller's image as 8-bit grey, and its mask, both checked and still where they were."""
@@ -75,7 +79,12 @@ class CpuEngine:
     chunk = 2048
     most_neighbours = float("inf")
 
-    def network(self, graph: bytes) -> Network:
+    def network(self, graph: bytes, program: Program | None = None) -> Network:
+        # Without AVX2, ONNX Runtime's floats are faster than our portable loops.
+        if program and _kernels.supported_isas() != ["portable"]:
+            return IntegerGraph(program)
+        from .onnx_graph import OnnxGraph  # It takes longer to import than a photo to match.
+
         return OnnxGraph(graph)
 
     def prepare(self, image: object, mask: object) -> tuple[Array, Array | None]:
@@ -93,11 +102,11 @@ class CpuEngine:
 
     def levels(self, grey: Array, shapes: Sequence[Shape]) -> Iterator[Array]:
         (level,) = grey
+        largest = scratch("normalized", math.prod(aligned(shapes[0])))
         for index, shape in enumerate(shapes):
             if index:
-                larger, level = level, scratch(f"level {index % 2}", *shape)
-                self.call(_kernels.shrink, larger, level)
-            padded = scratch("normalized", *aligned(shape))
+                self.call(_kernels.shrink, level, level := scratch(f"level {index % 2}", *shape))
+            padded = largest[: math.prod(aligned(shape))].reshape(aligned(shape))
             self.call(_kernels.normalize_contrast, level, padded)
             yield padded[None]
 

@@ -35,6 +35,10 @@ class Feature2D(StandIn, ABC):
         """The 8-bit grey image in which features are found."""
         return as_grey(image)
 
+    def _pixels(self, image: object) -> Grey:
+        """What `_detect` and `_compute` are given."""
+        return self.as_grey(image)
+
     def _detect_and_compute(self, grey: Grey, mask: Grey | None) -> tuple[KeyPoints, Rows]:
         return self._compute(grey, self._detect(grey, mask))
 
@@ -53,8 +57,8 @@ class Feature2D(StandIn, ABC):
             return tuple(map(self.detect, image, one_for_each(image, mask, "masks")))
         if is_absent(image):
             return ()
-        grey = self.as_grey(image)
-        return self._detect(grey, as_mask(mask, grey.shape))
+        pixels = self._pixels(image)
+        return self._detect(pixels, as_mask(mask, pixels.shape[:2]))
 
     @overload
     def compute(
@@ -83,7 +87,7 @@ class Feature2D(StandIn, ABC):
         copies = copy_keypoints(keypoints)
         if is_absent(image):
             return copies, None
-        copies, rows = self._compute(self.as_grey(image), copies)
+        copies, rows = self._compute(self._pixels(image), copies)
         return copies, _deliver(rows, descriptors, image)
 
     def detectAndCompute(
@@ -94,11 +98,11 @@ class Feature2D(StandIn, ABC):
         useProvidedKeypoints: bool = False,
     ) -> tuple[KeyPoints, Any]:
         """Keypoints where `mask` is not zero, and a float32 row for each."""
-        grey = self.as_grey(image)
+        pixels = self._pixels(image)
         if useProvidedKeypoints:  # As in OpenCV, Python has no way to provide any.
-            keypoints, rows = self._compute(grey, ())
+            keypoints, rows = self._compute(pixels, ())
         else:
-            keypoints, rows = self._detect_and_compute(grey, as_mask(mask, grey.shape))
+            keypoints, rows = self._detect_and_compute(pixels, as_mask(mask, pixels.shape[:2]))
         return keypoints, _deliver(rows, descriptors, image, mask)
 
     def descriptorType(self) -> int:

@@ -1,5 +1,8 @@
 """Reading photos, and writing files so that a failure leaves the earlier one whole."""
 
+import errno
+import io
+import json
 import os
 import re
 import shutil
@@ -7,6 +10,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -14,6 +18,7 @@ from numpy.typing import NDArray
 
 from .errors import InputError
 from .images import as_bgr
+from .limits import check_image_size
 
 Convert = Callable[[object], NDArray[np.uint8]]
 
@@ -62,19 +67,37 @@ def read_bytes(path: Path) -> bytes:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
 
 
+def read_json(path: Path) -> Any:
+    try:
+        # Given bytes, json takes UTF-8, UTF-16 and UTF-32, with or without a byte order mark.
+        return json.loads(read_bytes(path))
+    except (json.JSONDecodeError, UnicodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON: {error}") from error
+
+
 def decode_image(data: bytes, name: str, convert: Convert, flags: int = 0) -> NDArray[np.uint8]:
+    try:
+        return convert(_decoded(data, flags))
+    except InputError as error:
+        raise InputError(f"cannot read {name}: {error}") from error
+
+
+def _decoded(data: bytes, flags: int) -> object:
+    import imagesize  # Only what reads files needs it.
+
+    # A small file can stand for gigabytes of pixels, and OpenCV has no way to ask first.
+    check_image_size(*imagesize.get(io.BytesIO(data)))
     try:
         # At full depth, because OpenCV's own reduction leaves 12-bit data nearly black.
         flags |= cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH
         image = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
-    except cv2.error:
+    except cv2.error as error:
+        if error.code == cv2.Error.StsNoMem:
+            raise MemoryError from error
         image = None
     if image is None:
-        raise InputError(f"cannot read {name}: it is damaged, or not an image that OpenCV decodes")
-    try:
-        return convert(image)
-    except InputError as error:
-        raise InputError(f"cannot use {name}: {error}") from error
+        raise InputError("it is damaged, or not an image that OpenCV decodes")
+    return image
 
 
 def check_image_output(path: Path, inputs: Iterable[Path]) -> None:
@@ -105,14 +128,17 @@ def write_image(path: Path, image: cv2.typing.MatLike) -> None:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a name to write to; that file takes the place of `path` if the block succeeds."""
-    path = path.resolve()
-    draft = path.with_name(f".{uuid.uuid4().hex[:12]}{''.join(path.suffixes[-2:])}")
+    target = path.resolve()
+    draft = target.with_name(f".{uuid.uuid4().hex[:12]}{''.join(target.suffixes[-2:])}")
     try:
         yield draft
         with draft.open("rb") as written:
             os.fsync(written.fileno())
-        if path.exists():
-            shutil.copymode(path, draft)
-        os.replace(draft, path)
+        if target.exists():
+            shutil.copymode(target, draft)
+        os.replace(draft, target)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else error
+        raise OSError(error.errno or errno.EIO, f"cannot write {path}: {cause}") from error
     finally:
         draft.unlink(missing_ok=True)

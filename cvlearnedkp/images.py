@@ -8,12 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .errors import InputError
+from .limits import check_image_size
 
 Image = NDArray[Any] | cv2.UMat
 Grey = NDArray[np.uint8]
-
-MAX_PIXELS = 220_000_000
-MAX_SIDE = 1_000_000
 
 
 def as_array(value: object, name: str) -> NDArray[Any]:
@@ -58,11 +56,7 @@ def check_image_shape(shape: tuple[int, ...]) -> int:
     if channels not in (1, 3, 4):
         hint = "; it looks channels-first, so use transpose(1, 2, 0)" * (shape[0] in (1, 3, 4))
         raise InputError(f"image must have 1, 3 or 4 channels, but its shape is {shape}{hint}")
-    if shape[0] * shape[1] > MAX_PIXELS or max(shape) > MAX_SIDE:
-        raise InputError(
-            f"image is {shape[1]}x{shape[0]}, over the limit of {MAX_PIXELS // 10**6} megapixels "
-            f"and {MAX_SIDE:,} pixels a side"
-        )
+    check_image_size(shape[1], shape[0])
     return channels
 
 

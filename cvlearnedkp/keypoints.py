@@ -1,7 +1,6 @@
 """Conversions between arrays and OpenCV's keypoints and descriptors."""
 
 from collections.abc import Sequence
-from typing import Any, cast
 
 import cv2
 import numpy as np
@@ -10,7 +9,9 @@ from numpy.typing import NDArray
 from . import _kernels
 from .errors import InputError
 from .features import Features
+from .limits import MAX_KEYPOINTS, check_count
 
+Floats = NDArray[np.float32]
 KeyPoints = tuple[cv2.KeyPoint, ...]
 
 
@@ -25,31 +26,24 @@ def copy_keypoints(keypoints: object) -> KeyPoints:
         return ()
     if not isinstance(keypoints, Sequence | np.ndarray):
         raise InputError(f"keypoints must be a list or tuple, not {type(keypoints).__name__}")
-    copies = []
-    for k in keypoints:
-        if not isinstance(k, cv2.KeyPoint):
-            raise InputError(
-                f"keypoints must be cv2.KeyPoint objects, not {type(k).__name__}; "
-                "cv2.KeyPoint_convert makes them from an array of points"
-            )
-        x, y = k.pt
-        copies.append(cv2.KeyPoint(x, y, k.size, k.angle, k.response, k.octave, k.class_id))
-    return tuple(copies)
+    check_count(len(keypoints), MAX_KEYPOINTS, "keypoints")
+    try:
+        return _kernels.copy_keypoints(cv2.KeyPoint, tuple(keypoints))
+    except TypeError as stranger:
+        raise InputError(
+            f"keypoints must be cv2.KeyPoint objects, not {stranger}; "
+            "cv2.KeyPoint_convert makes them from an array of points"
+        ) from None
 
 
-def keypoint_geometry(
-    keypoints: Sequence[cv2.KeyPoint],
-) -> tuple[NDArray[np.float32], NDArray[np.float32], NDArray[np.float32]]:
+def keypoint_geometry(keypoints: Sequence[cv2.KeyPoint]) -> tuple[Floats, Floats, Floats]:
     """The xy, size and angle of each keypoint."""
-    return (
-        np.asarray(cv2.KeyPoint.convert(keypoints), np.float32).reshape(-1, 2),
-        np.array([keypoint.size for keypoint in keypoints], np.float32),
-        np.array([keypoint.angle for keypoint in keypoints], np.float32),
-    )
+    table = _kernels.read_keypoints(cv2.KeyPoint, tuple(keypoints))
+    return table[:, :2].copy(), table[:, 2], table[:, 3]
 
 
-def to_sift_scale(unit_rows: NDArray[np.float32]) -> NDArray[np.float32]:
+def to_sift_scale(unit_rows: Floats, in_place: bool = False) -> Floats:
     """Whole numbers from 0 to 255, where unrelated rows lie about 500 apart, as SIFT's do."""
-    rows = unit_rows * np.float32(360)
+    rows = np.multiply(unit_rows, np.float32(360), out=unit_rows if in_place else None)
     rows += 128
-    return cast(NDArray[Any], np.rint(rows, out=rows).clip(0, 255, out=rows))
+    return np.rint(rows, out=rows).clip(0, 255, out=rows)

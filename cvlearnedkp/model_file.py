@@ -3,21 +3,17 @@
 import hashlib
 import json
 import os
-import zipfile
-import zlib
 from dataclasses import asdict, dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .errors import InputError
-from .files import replacing
+from .archive import find_model, read_archive, shipped_files, write_archive
+from .integer_graph import Program
 
 FORMAT_VERSION = 1
 SUFFIX = ".cvkp"
 GRAPHS = ("dense", "orientation", "offsets", "descriptor")
-SHIPPED = Path(__file__).parent / "models"
-MAX_BYTES = 256 << 20
 
 
 class Sample(NamedTuple):
@@ -61,6 +57,9 @@ class ModelSpec:
 class Model:
     spec: ModelSpec
     graphs: dict[str, bytes] = field(hash=False, repr=False)
+    # The same networks in bytes, where they have that form. Their descriptors mix with the floats'.
+    programs: dict[str, Program] = field(default_factory=dict, hash=False, repr=False)
+    provenance: dict[str, object] = field(default_factory=dict, compare=False)
 
     @cached_property
     def identity(self) -> str:
@@ -72,56 +71,43 @@ class Model:
             digest.update(self.graphs[name])
         return digest.hexdigest()[:16]
 
-    def save(self, path: Path, provenance: dict[str, object]) -> None:
-        header = {"format": FORMAT_VERSION, "spec": asdict(self.spec), "provenance": provenance}
-        with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
-            # A bare ZipInfo has a fixed date, so equal models give equal files.
-            archive.writestr(zipfile.ZipInfo("model.json"), json.dumps(header))
-            for name in GRAPHS:
-                archive.writestr(zipfile.ZipInfo(f"{name}.onnx"), self.graphs[name])
+    def save(self, path: Path) -> None:
+        entries = {f"{name}.onnx": self.graphs[name] for name in GRAPHS}
+        integer = {}
+        for name, program in self.programs.items():
+            integer[name], entries[f"{name}.integer"] = program.stored()
+        header = {
+            "format": FORMAT_VERSION,
+            "spec": asdict(self.spec),
+            "provenance": self.provenance,
+            "integer": integer,
+        }
+        write_archive(path, {"model.json": json.dumps(header), **entries})
 
 
-@cache
 def shipped_models() -> list[str]:
-    return sorted(path.stem for path in SHIPPED.glob(f"*{SUFFIX}"))
+    return list(shipped_files(SUFFIX))
 
 
 def load_model(model: str | os.PathLike[str]) -> Model:
     """Load a shipped model by name, or any model by path."""
-    if not isinstance(model, str | os.PathLike):
-        raise InputError(f"model must be a name or a path, not {type(model).__name__}")
-    if model in shipped_models():
-        return _load_shipped(str(model))
-    if not Path(model).is_file():
-        names = ", ".join(shipped_models())
-        raise InputError(f"model '{model}' is neither a file nor a shipped model ({names})")
-    return _read(Path(model))
-
-
-@cache
-def _load_shipped(name: str) -> Model:
-    return _read(SHIPPED / f"{name}{SUFFIX}")
+    path = find_model(model, shipped_files(SUFFIX))
+    return _read_shipped(path) if model in shipped_models() else _read(path)
 
 
 def _read(path: Path) -> Model:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            if sum(entry.file_size for entry in archive.infolist()) > MAX_BYTES:
-                raise InputError(f"{path} is over the limit of {MAX_BYTES >> 20} MB for a model")
-            header = json.loads(archive.read("model.json"))
-            if header["format"] > FORMAT_VERSION:
-                raise InputError(
-                    f"{path} has model format {header['format']}, and this release reads up to "
-                    f"{FORMAT_VERSION}; upgrade cvlearnedkp"
-                )
-            graphs = {name: archive.read(f"{name}.onnx") for name in GRAPHS}
+    with read_archive(path, "model", "model.json", FORMAT_VERSION) as (header, archive):
+        graphs = {name: archive.read(f"{name}.onnx") for name in GRAPHS}
         fields: dict[str, Any] = {
             k: tuple(v) if isinstance(v, list) else v for k, v in header["spec"].items()
         }
         for name in ("orientation_samples", "descriptor_samples"):
             fields[name] = tuple(Sample(*row) for row in fields[name])
-        return Model(ModelSpec(**fields), graphs)
-    except InputError:
-        raise
-    except (zipfile.BadZipFile, zlib.error, OSError, KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{path} is damaged or is not a cvlearnedkp model: {error}") from error
+        programs = {
+            name: Program.from_stored(description, archive.read(f"{name}.integer"))
+            for name, description in header.get("integer", {}).items()
+        }
+        return Model(ModelSpec(**fields), graphs, programs, header["provenance"])
+
+
+_read_shipped = cache(_read)

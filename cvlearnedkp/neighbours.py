@@ -1,5 +1,6 @@
 """Nearest neighbours between arrays of descriptors, exact or pruned."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from . import _kernels
 from .engine import CPU, Engine, engine_for
 from .errors import InputError
 from .images import as_array
+from .limits import MAX_COLUMNS, MAX_KEYPOINTS, MAX_MATCHES, check_count
 from .threads import thread_count
 
 Rows = NDArray[Any]  # float32 or uint8
@@ -18,7 +20,6 @@ Mask = NDArray[np.uint8] | None
 Pair = tuple[Rows, Rows, Mask]
 
 ORDERS = ("coarse-to-fine", "fine-to-coarse")
-MAX_COLUMNS = 16384
 
 
 class Neighbours(NamedTuple):
@@ -63,6 +64,7 @@ def as_rows(descriptors: Any, name: str, device: str = "cpu") -> Rows:
         raise InputError(
             f"{name} must be rows of at most {MAX_COLUMNS} values, but its shape is {shape}"
         )
+    check_count(math.prod(shape[:-1]), MAX_KEYPOINTS, f"rows of {name}")
     rows = descriptors.reshape(-1, shape[-1])
     return np.ascontiguousarray(rows) if xp is np else rows
 
@@ -88,7 +90,13 @@ def within(pair: Pair, radius: float) -> Neighbours:
     if not len(queries) or not len(train):
         return Table.empty(0).flat()
     check_comparable(queries, train)
-    counts, rows, distance = _kernels.find_within(pair, radius, thread_count())
+    try:
+        counts, rows, distance = _kernels.find_within(pair, radius, MAX_MATCHES, thread_count())
+    except OverflowError:
+        raise InputError(
+            f"the matches within {radius:g} are over the limit of {MAX_MATCHES:,}; "
+            "use a smaller maxDistance"
+        ) from None
     return Neighbours(np.arange(len(counts), dtype=np.int32).repeat(counts), rows, distance)
 
 
@@ -121,6 +129,7 @@ class Search:
         if k > engine.most_neighbours:
             engine = CPU
         shape, xp = (sum(len(queries) for queries, _, _ in pairs), k), engine.xp
+        check_count(shape[0] * (k - 1), MAX_MATCHES, "matches beyond each query's first")
         indices = xp.empty(shape, dtype=xp.int32, device=engine.device)
         distances = xp.empty(shape, dtype=xp.float32, device=engine.device)
         tasks = pairs if engine is CPU else _uploaded(engine, pairs)

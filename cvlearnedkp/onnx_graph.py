@@ -37,6 +37,8 @@ os.register_at_fork(after_in_child=_keep_inherited_sessions)
 
 
 class OnnxGraph:
+    most_pixels: float = 2048**2
+
     def __init__(self, graph: bytes) -> None:
         self._graph = graph
         self._current = (os.getpid(), thread_count()), self._open(thread_count())
@@ -45,7 +47,7 @@ class OnnxGraph:
         self.input_widths: list[int] = [node.shape[-1] for node in session.get_inputs()]
         self.output_widths: list[int] = [node.shape[-1] for node in session.get_outputs()]
 
-    def __call__(self, *inputs: NDArray[np.float32]) -> list[NDArray[np.float32]]:
+    def __call__(self, *inputs: NDArray[np.float32], keep: str = "") -> list[NDArray[np.float32]]:
         wanted = os.getpid(), thread_count()
         opened_for, session = self._current
         if opened_for != wanted:

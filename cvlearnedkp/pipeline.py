@@ -3,6 +3,7 @@
 It is written once for every engine, in operations that NumPy and PyTorch share.
 """
 
+import contextlib
 import functools
 from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
@@ -11,20 +12,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _kernels
-from .engine import Array, Engine, Shape
+from .engine import Array, Engine, Network, Shape
 from .errors import InputError
 from .features import Features
+from .integer_graph import IntegerGraph
+from .limits import MAX_KEYPOINTS, check_count
 from .model_file import GRAPHS, Model
+from .peaks import Request, best_peaks
 from .pyramid import dense_maps, level_shapes
+from .threads import burst
 
 Floats = NDArray[np.float32]
 
-
-class Request(NamedTuple):
-    budget: int  # 0 for no limit.
-    threshold: float  # A logit.
-    upright: bool
-    describe: bool = True
+FUSED_CHUNK = 32768
 
 
 class _Levels(NamedTuple):
@@ -49,8 +49,10 @@ class Pipeline:
         self.spec = spec = model.spec
         self.width = sum(spec.blocks)
         self._dense, self._orientation, self._offsets, self._descriptor = (
-            engine.network(model.graphs[name]) for name in GRAPHS
+            engine.network(model.graphs[name], model.programs.get(name)) for name in GRAPHS
         )
+        # Beside ONNX Runtime's threads, ours would only be in the way.
+        self._burst = burst if isinstance(self._dense, IntegerGraph) else contextlib.nullcontext
         layout = spec.strides, self._dense.output_widths[1:], spec.frequencies
         try:
             self._compass = _kernels.Pattern(spec.orientation_samples, *layout)
@@ -75,7 +77,9 @@ class Pipeline:
             greys, allowed = zip(*batch.values(), strict=True)
             inputs = self.engine.upload([greys] if allowed[0] is None else [greys, allowed])
             work = functools.partial(self._extract_batch, request)
-            outputs = self.engine.run((self, request) if request.budget else None, work, *inputs)
+            with self._burst():
+                key = (self, request) if request.budget else None
+                outputs = self.engine.run(key, work, *inputs)
             counts, *fields = self.engine.download(outputs) if download else outputs
             for row, (index, count) in enumerate(zip(batch, counts.tolist(), strict=True)):
                 found[index] = Features(*(field[row, :count] for field in fields))
@@ -97,20 +101,11 @@ class Pipeline:
         """Each image's count, then the fields of Features, padded to a common length."""
         engine, xp, images = self.engine, self.engine.xp, len(grey)
         shapes = level_shapes(grey.shape[1:], self.spec.pyramid_step)
-        scores, levels = self._run_dense(grey, shapes, range(len(shapes)))
-
-        # No two peaks share a 3x3 square.
-        most = sum((height // 3 + 1) * (width // 3 + 1) for height, width in shapes)
-        capacity = min(request.budget or most, most)
-        counts, level = self._zeros(xp.int32, images), self._zeros(xp.int32, images, capacity)
-        xy, logit = (
-            self._zeros(xp.float32, images, capacity, 2),
-            self._zeros(xp.float32, images, capacity),
-        )
-        outputs = counts, xy, logit, level
-        rule = request.threshold, self.spec.scale_extrema
-        engine.call(_kernels.find_centroids, scores, shapes, *rule, mask, outputs)
-        rows = engine.rows_in_use(counts, capacity)
+        levels = _Levels([], [])
+        scores = self._run_dense(grey, shapes, range(len(shapes)), levels)
+        counts, xy, logit, level = best_peaks(engine, scores, shapes, mask, request, self.spec)
+        rows = engine.rows_in_use(counts, xy.shape[1])
+        check_count(rows, MAX_KEYPOINTS, "keypoints, which a lower nfeatures would thin,")
         # Adding zero copies, so that the results do not hold on to the unused capacity.
         xy, logit, level = xy[:, :rows] + 0, logit[:, :rows], level[:, :rows]
 
@@ -150,52 +145,70 @@ class Pipeline:
         fields = place.astype(np.int32), xy, np.where(known, degrees, np.float32(0)), scale
         batch, *uploaded = self.engine.upload([[grey], *([field[order]] for field in fields)])
         frames = _Frames._make(field[0] for field in uploaded)
-        _, levels = self._run_dense(batch, shapes[: used[-1] + 1], used)
-        self._orient(levels, _Frames._make(field[: np.count_nonzero(~known)] for field in frames))
-        (rows,) = self.engine.download([self._describe(levels, frames)])
-        return rows[order.argsort()]
+        levels = _Levels([], [])
+        unknown = np.count_nonzero(~known)
+        with self._burst():
+            for _ in self._run_dense(batch, shapes[: used[-1] + 1], used, levels):
+                pass
+            self._orient(levels, _Frames._make(field[:unknown] for field in frames))
+            (rows,) = self.engine.download([self._describe(levels, frames)])
+        return rows if unknown in (0, len(xy)) else rows[order.argsort()]
 
     def _zeros(self, dtype: object, *shape: int) -> Array:
         return self.engine.xp.zeros(shape, dtype=dtype, device=self.engine.device)
 
     def _run_dense(
-        self, grey: Array, shapes: list[Shape], wanted: Container[int]
-    ) -> tuple[list[Array], _Levels]:
-        scores, levels = [], _Levels([], [])
+        self, grey: Array, shapes: list[Shape], wanted: Container[int], levels: _Levels
+    ) -> Iterator[Array]:
+        """Yields the scores of each wanted level, and adds its maps to `levels`."""
         for index, level in enumerate(self.engine.levels(grey, shapes)):
             if index in wanted:
-                score, *maps = dense_maps(self.engine, self._dense, level, self.spec.reach)
-                scores.append(score)
+                maps = dense_maps(
+                    self.engine, self._dense, level, self.spec.reach, f"dense {index}"
+                )
                 levels.maps.append(maps)
                 levels.zooms.append(
                     (shapes[index][1] / shapes[0][1], shapes[index][0] / shapes[0][0])
                 )
-        return scores, levels
+                yield maps.pop(0)
 
     def _orient(self, levels: _Levels, upright: _Frames) -> None:
         """Replace the frames' zero angles with the estimated ones."""
         for frames in self._chunks(upright):
-            (histograms,) = self._orientation(*self._gather(self._compass, levels, frames))
+            histograms = self._read(self._orientation, self._compass, levels, frames, keep="head")
             self.engine.call(_kernels.histogram_degrees, histograms, frames.degrees)
 
     def _describe(self, levels: _Levels, oriented: _Frames) -> Array:
         rows = []
         for frames in self._chunks(oriented):
-            (offsets,) = self._offsets(*self._gather(self._compass, levels, frames))
-            rows += self._descriptor(*self._gather(self._rings, levels, frames, offsets))
+            offsets = self._read(self._offsets, self._compass, levels, frames, keep="head")
+            rows.append(self._read(self._descriptor, self._rings, levels, frames, offsets))
         empty = self._zeros(self.engine.xp.float32, 0, self.width)
         return rows[0] if len(rows) == 1 else self.engine.xp.concatenate([empty, *rows])
 
     def _chunks(self, frames: _Frames) -> Iterator[_Frames]:
-        for start in range(0, len(frames.xy), self.engine.chunk):
-            yield _Frames._make(field[start : start + self.engine.chunk] for field in frames)
+        # Hypercolumns that are never stored need no bound, and more keypoints share more cells.
+        fused = all(isinstance(each, IntegerGraph) for each in (self._offsets, self._descriptor))
+        chunk = FUSED_CHUNK if fused else self.engine.chunk
+        for start in range(0, len(frames.xy), chunk):
+            yield _Frames._make(field[start : start + chunk] for field in frames)
 
-    def _gather(
-        self, pattern: _kernels.Pattern, levels: _Levels, frames: _Frames, offsets: Array = None
-    ) -> list[Array]:
+    def _read(
+        self,
+        head: Network,
+        pattern: _kernels.Pattern,
+        levels: _Levels,
+        frames: _Frames,
+        offsets: Array = None,
+        keep: str = "",
+    ) -> Array:
+        """A head's output for each frame's hypercolumn."""
+        count, gather = len(frames.xy), (pattern, *levels, frames, offsets)
+        if isinstance(head, IntegerGraph):
+            return head.of_hypercolumns(count, *gather, keep=keep)
         columns = [
-            self.engine.scratch(f"columns {index}", len(frames.xy), width)
+            self.engine.scratch(f"columns {index}", count, width)
             for index, width in enumerate(pattern.widths)
         ]
-        self.engine.call(_kernels.gather_hypercolumns, pattern, *levels, frames, offsets, columns)
-        return columns
+        self.engine.call(_kernels.gather_hypercolumns, *gather, columns)
+        return head(*columns)[0]

@@ -5,7 +5,6 @@ import itertools
 from .engine import ALIGNMENT, Array, Engine, Network, Shape
 
 SMALLEST_SIDE = 64
-TILE_SIDE = 2048  # Larger levels go through in tiles, which bounds the network's memory.
 
 
 def level_shapes(shape: Shape, step: float) -> list[Shape]:
@@ -17,17 +16,22 @@ def level_shapes(shape: Shape, step: float) -> list[Shape]:
     return shapes
 
 
-def dense_maps(engine: Engine, network: Network, level: Array, reach: int) -> list[Array]:
+def dense_maps(
+    engine: Engine, network: Network, level: Array, reach: int, keep: str
+) -> list[Array]:
     """The scores and then the feature maps of a batch's level, channels last.
 
     Tiles overlap by the network's `reach`, so they leave no seams.
     """
     images, height, width = level.shape
-    if height * width <= TILE_SIDE**2:
-        return network(level[:, None])
+    if height * width <= network.most_pixels:
+        return network(level[:, None], keep=keep)
     maps: list[Array] = []
     halo = reach + -reach % ALIGNMENT
-    for (top, bottom), (left, right) in itertools.product(_spans(height), _spans(width)):
+    side = int(network.most_pixels**0.5) // 2
+    for (top, bottom), (left, right) in itertools.product(
+        _spans(height, side), _spans(width, side)
+    ):
         y, x = max(top - halo, 0), max(left - halo, 0)
         part = level[:, None, y : bottom + halo, x : right + halo]
         tile = engine.scratch("tile", *part.shape)
@@ -45,7 +49,7 @@ def dense_maps(engine: Engine, network: Network, level: Array, reach: int) -> li
     return maps
 
 
-def _spans(length: int) -> list[tuple[int, int]]:
-    count = -(-length // (TILE_SIDE // 2))
+def _spans(length: int, longest: int) -> list[tuple[int, int]]:
+    count = -(-length // longest)
     edges = [length // ALIGNMENT * index // count * ALIGNMENT for index in range(count + 1)]
     return list(itertools.pairwise(edges))

@@ -1,11 +1,15 @@
 """How many threads the CPU path uses, and how work is spread over them."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 import cv2
+
+from . import _kernels
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -14,8 +18,20 @@ MOST_THREADS = 16  # The stages are too short to feed more.
 
 
 def thread_count() -> int:
-    """What `cv2.setNumThreads` asked for, within the CPUs that OpenCV finds usable."""
-    return max(1, min(cv2.getNumThreads(), cv2.getNumberOfCPUs(), MOST_THREADS))
+    """What `cv2.setNumThreads` asked for, within the CPUs that the process may use."""
+    # OpenCV counts the CPUs only once, and workers often pin themselves later.
+    pinned = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else MOST_THREADS
+    return max(1, min(cv2.getNumThreads(), cv2.getNumberOfCPUs(), pinned, MOST_THREADS))
+
+
+@contextmanager
+def burst() -> Iterator[None]:
+    """Keeps the kernels' threads awake through a run of short calls."""
+    _kernels.begin_burst()
+    try:
+        yield
+    finally:
+        _kernels.end_burst()
 
 
 def map_in_order(

@@ -1,3 +1,5 @@
+import functools
+
 import cv2
 import numpy as np
 import pytest
@@ -5,7 +7,9 @@ from scenes import photo
 
 import cvlearnedkp
 from cvlearnedkp import _kernels
-from cvlearnedkp.engine import cuda_problem, engine_for
+from cvlearnedkp.engine import CpuEngine, cuda_problem, engine_for
+from cvlearnedkp.onnx_graph import OnnxGraph
+from cvlearnedkp.pipeline import Pipeline
 
 GPU = pytest.param("gpu", marks=pytest.mark.gpu)
 
@@ -61,6 +65,13 @@ def set_threads():
     before = cv2.getNumThreads()
     yield cv2.setNumThreads
     cv2.setNumThreads(before)
+
+
+@pytest.fixture
+def in_floats(monkeypatch):
+    """Makes the CPU run the float networks, as a GPU does."""
+    monkeypatch.setattr(CpuEngine, "network", lambda self, graph, program=None: OnnxGraph(graph))
+    monkeypatch.setattr(cvlearnedkp.detector, "_shared_pipeline", functools.cache(Pipeline))
 
 
 @pytest.fixture

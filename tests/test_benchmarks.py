@@ -7,7 +7,7 @@ import sys
 import cv2
 import numpy as np
 import pytest
-from scenes import photo, rotation, transfer, turned, view, write_images
+from scenes import photo, rotation, transfer, turned, view, world, write_images
 
 from cvlearnedkp import InputError, engine
 
@@ -115,8 +115,19 @@ def test_a_bad_list_of_pairs_is_named(run, tmp_path):
         pairs.load_sets(tmp_path)
 
 
+def test_speed_covers_every_interface_with_the_worst_ratio_first(run, tmp_path):
+    write_images(tmp_path, {"world.png": world()})
+    results = run("speed world.png --rivals --megapixels 0.4 --seconds 0 --only ^(?!.*colmap)")
+    words = (
+        "detect compute mask extract radiusMatch match_images stitch write_features accurate info"
+    )
+    assert all(any(word in name for name in results["cases"]) for word in words.split())
+    worst = [list(case.values())[1] for case in results["cases"].values() if len(case) > 1]
+    assert worst == sorted(worst)
+    assert results["640x480"]["Dense network"]["Million multiply-adds, bytes"] == "724"
+
+
 def test_the_other_benchmarks_run(run, monkeypatch):
-    assert len(run("speed pairs/set/a.png --methods SIFT cvlearnedkp --sizes 99x77")["99x77"]) == 2
     assert float(run("pruning pairs --sets set")["SIFT, one scale"]["set"]) > 50
     assert run("verification pairs").keys() == {"set", "Mean"}
     assert run("panoramas scenes --rounds 1")["one"]["Frames, cvlearnedkp"] == "2 of 2"

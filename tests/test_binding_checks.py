@@ -17,6 +17,13 @@ def ints(*values):
     return np.array(values, np.int32)
 
 
+def one_layer(width):
+    quantize = "quantize", 0, -1, 0, 1, 1, np.int8([]), floats(3, width)
+    product = "convolve", 1, -1, width, 1, 1, np.ones(5 * max(width, 4), np.int8), floats(3, 5)
+    return _kernels.IntegerNetwork([width], [quantize, product], [2])
+
+
+HEAD = one_layer(8)
 DETECTIONS = [ints(0, 0), floats(2, 2, 2), floats(2, 2), ints([0, 0], [0, 0])]
 PAIR = [floats(2, 4), floats(3, 4), np.ones((2, 3), np.uint8)]
 CALLS = {
@@ -32,11 +39,19 @@ CALLS = {
         lambda m, *a: _kernels.gather_hypercolumns(PATTERN, [[m]], [(1, 1)], a[:4], a[4], a[5:], 2),
         [floats(1, 3, 3, 8), ints(0, 0), *(floats(2, *rest) for rest in ([2], [], [], [2], [8]))],
     ),
+    "gather into head": (
+        lambda m, *a: _kernels.gather_into_head(
+            PATTERN, [[m]], [(1, 1)], a[:4], a[4], HEAD, a[5], 2
+        ),
+        [floats(1, 3, 3, 8), ints(0, 0), *(floats(2, *rest) for rest in ([2], [], [], [2], [5]))],
+    ),
+    "rows": (lambda a, b: HEAD.run_rows([a], [b], 2), [floats(2, 8), floats(2, 5)]),
+    "image": (lambda a, b: one_layer(1).run_image(a, [b], 2), [floats(2, 3), floats(2, 3, 5)]),
     "neighbours": (
         lambda *a: _kernels.find_neighbours([a[:3]], [(0, 4)], *a[3:], 2),
         [*PAIR, ints([0, 0], [0, 0]), floats(2, 2)],
     ),
-    "within": (lambda *pair: _kernels.find_within(pair, 9, 2), PAIR),
+    "within": (lambda *pair: _kernels.find_within(pair, 9, 99, 2), PAIR),
     "flatten": (_kernels.flatten_neighbours, [ints([0, -1]), floats(1, 2)]),
     "group": (lambda query: _kernels.group_matches((1, 2), query, 2, False), [ints(0, 1)]),
     "verify": (
@@ -86,6 +101,14 @@ def test_only_a_type_laid_out_as_dmatch_is_filled():
 def test_keypoints_hold_their_rows():
     (k,) = _kernels.make_keypoints(cv2.KeyPoint, np.float32([[1, 2, 3, 4, 5]]))
     assert (k.pt, k.size, k.angle, k.response, k.octave, k.class_id) == ((1, 2), 3, 4, 5, 0, -1)
+
+
+@pytest.mark.parametrize("call", [_kernels.copy_keypoints, _kernels.read_keypoints])
+def test_only_keypoints_are_read_as_keypoints(call):
+    with pytest.raises(TypeError, match="DMatch"):
+        call(cv2.KeyPoint, (cv2.KeyPoint(), cv2.DMatch()))
+    with pytest.raises((TypeError, ValueError)):
+        call(int, (1,))
 
 
 def test_a_read_only_output_is_refused():

@@ -16,13 +16,14 @@ from cvlearnedkp import (
     create_stitcher,
     engine,
     match_images,
-    pyramid,
+    peaks,
 )
 from cvlearnedkp.cli import main
 
 torch = pytest.importorskip("torch")
 from cvlearnedkp.cuda import replay, transfer  # noqa: E402
 from cvlearnedkp.cuda.torch_engine import TorchEngine  # noqa: E402
+from cvlearnedkp.cuda.torch_graph import TorchGraph  # noqa: E402
 
 
 class Rerun:
@@ -44,7 +45,7 @@ class NoReadsFromTheDevice(torch.overrides.TorchFunctionMode):
 
 
 @pytest.fixture(params=["cpu kernels", "serial", pytest.param("gpu", marks=pytest.mark.gpu)])
-def device(request, monkeypatch):
+def device(request, monkeypatch, in_floats):
     """Makes "cuda" usable, and gives the device that its tensors are on."""
     if request.param == "gpu":
         return "cuda"
@@ -116,11 +117,17 @@ def test_one_upload_and_one_download(device, image, monkeypatch):
 def test_tiles_and_the_opencv_face(device, image, detector, monkeypatch):
     keypoints = [*detector.detect(image)[:40], *cv2.GFTTDetector_create(40).detect(image)]
     wanted = detector.compute(image, keypoints)[1]
-    monkeypatch.setattr(pyramid, "TILE_SIDE", 200)
+    monkeypatch.setattr(TorchGraph, "most_pixels", 200**2)
     gpu = create_detector(100, device="cuda")
     assert np.median(np.linalg.norm(gpu.compute(image, keypoints)[1] - wanted, axis=1)) < 8
     assert len(gpu.detect(image)) == len(gpu.detectAndCompute(image, None)[1]) == 100
     assert gpu.compute(image, [])[0] == ()
+
+
+def test_a_level_at_a_time_finds_the_same(device, image, detector, monkeypatch):
+    wanted = detector.extract(image)
+    monkeypatch.setattr(peaks, "MOST_PIXELS_AT_ONCE", 0)
+    assert_agrees(create_detector(device="cuda").extract(image), wanted)
 
 
 def test_a_format_1_model_runs(device, image):

@@ -7,7 +7,8 @@ from scenes import matched_points, photo, transfer, turned
 from skimage import data
 
 from cvlearnedkp import create_detector, match_features
-from cvlearnedkp.model_file import SHIPPED, shipped_models
+from cvlearnedkp.archive import SHIPPED
+from cvlearnedkp.model_file import shipped_models
 
 
 def ratio_test(matcher, rows_a, rows_b):
@@ -103,6 +104,18 @@ def test_noise_gives_no_keypoints_but_weak_texture_does(model):
     gain = np.repeat([1, 0.1], 256)
     faded = np.uint8(128 + (photo("gravel")[..., 0] - 128.0) * gain + noise)
     assert (detector.extract(faded).xy[:, 0] > 270).mean() > 0.15
+
+
+@pytest.mark.parametrize("model", ["fast", "accurate", "rgb-depth", "rgb-thermal"])
+def test_integer_networks_agree_with_the_floats(model, image, request):
+    found = create_detector(model=model).extract(image)
+    request.getfixturevalue("in_floats")
+    wanted = create_detector(model=model).extract(image)
+    places = (np.c_[each.xy, each.size] for each in (found, wanted))
+    distances = np.linalg.norm(next(places)[:, None] - next(places), axis=2)
+    misses, twins = distances.min(1), distances.argmin(1)
+    assert (misses < 0.3).mean() > 0.85 and 0 < np.median(misses) < 0.08
+    assert np.median((found.descriptors * wanted.descriptors[twins]).sum(1)) > 0.997
 
 
 @pytest.mark.parametrize("model", shipped_models())

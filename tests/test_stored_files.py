@@ -1,6 +1,8 @@
 """Settings and models: round trips, files of each released format, and damaged ones."""
 
+import gzip
 import json
+import pickle
 import shutil
 import zipfile
 from pathlib import Path
@@ -8,9 +10,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+from toys import toy
 
-from cvlearnedkp import InputError, create_detector, create_matcher
-from cvlearnedkp.model_file import SHIPPED
+from cvlearnedkp import InputError, create_detector, create_matcher, create_part_detector
+from cvlearnedkp.archive import SHIPPED
 
 STORED = Path(__file__).parent / "stored"
 
@@ -75,6 +78,56 @@ def test_a_format_1_model_gives_the_features_it_was_released_with(image):
     np.testing.assert_allclose(found.descriptors, wanted["descriptors"], atol=0.005)
 
 
+def test_a_format_1_models_integer_networks_describe_as_its_floats_do(image, request):
+    keypoints, rows = create_detector(99, model=STORED / "model-1-integer.cvkp").detectAndCompute(
+        image
+    )
+    request.getfixturevalue("in_floats")
+    wanted = create_detector(model=STORED / "model-1-integer.cvkp").compute(image, keypoints)[1]
+    assert len(rows) == 99 and 0 < np.median(np.linalg.norm(rows - wanted, axis=1)) < 15
+
+
+def test_a_format_1_part_model_opens_with_its_templates():
+    detector, (image, box, wanted) = create_part_detector(STORED / "parts-1.cvparts"), toy(1)
+    found = {detector.part_names[k.class_id]: k.pt for k in detector.detect(image, boxes=box)}
+    np.testing.assert_allclose([found[name] for name in wanted], list(wanted.values()), atol=0.3)
+
+
+def test_a_format_1_checkpoint_resumes(tmp_path):
+    pytest.importorskip("torch")
+    from training import checkpoints, optimizer, recipes
+
+    (tmp_path / "c").write_bytes(gzip.decompress((STORED / "checkpoint-1.gz").read_bytes()))
+    recipe = recipes.RECIPES["fast"]()
+    owners = {"recipe": recipe, "optimizer": optimizer.Optimizer(recipe)}
+    assert checkpoints.Checkpoint(tmp_path / "c", {"model": "fast"}, owners).step == 14_000
+    assert all((parameter == 1).all() for parameter in recipe.parameters())
+
+
+def test_loading_a_model_never_unpickles(tmp_path):
+    class Marker:
+        def __reduce__(self):
+            return Path.touch, (tmp_path / "ran",)
+
+    np.save(tmp_path / "rows.npy", np.array([Marker()]))
+    with (
+        zipfile.ZipFile(STORED / "parts-1.cvparts") as old,
+        zipfile.ZipFile(tmp_path / "p", "w") as new,
+    ):
+        for name in old.namelist():
+            new.writestr(
+                name, (tmp_path / name).read_bytes() if name == "rows.npy" else old.read(name)
+            )
+    (tmp_path / "m").write_bytes(pickle.dumps(Marker()))
+    for load in (
+        lambda: create_part_detector(tmp_path / "p"),
+        lambda: create_detector(model=tmp_path / "m"),
+    ):
+        with pytest.raises(InputError, match="damaged"):
+            load()
+    assert not (tmp_path / "ran").exists()
+
+
 def rewritten(path, change):
     with zipfile.ZipFile(SHIPPED / "fast.cvkp") as source, zipfile.ZipFile(path, "w") as target:
         parts = {name: source.read(name) for name in source.namelist()}
@@ -94,7 +147,10 @@ def rewritten(path, change):
         (lambda header, parts: header["spec"].update(strides=[4]), "damaged"),
         (lambda header, parts: header["spec"].update(blocks=[64]), "damaged"),
         (lambda header, parts: parts.pop("dense.onnx"), "damaged"),
-        (lambda header, parts: parts.update({"dense.onnx": b"nonsense"}), "cannot be run"),
+        (lambda header, parts: parts.update({"dense.integer": b"nonsense"}), "cannot be run"),
+        (lambda header, parts: header["integer"]["dense"].update(outputs=[0]), "cannot be run"),
+        (lambda header, parts: header["integer"]["dense"].pop("layers"), "damaged"),
+        (lambda h, parts: (h.pop("integer"), parts.update({"dense.onnx": b"no"})), "cannot be run"),
     ],
 )
 def test_unusable_models_are_named(tmp_path, change, cause):

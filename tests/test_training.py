@@ -1,4 +1,5 @@
 import itertools
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -8,14 +9,15 @@ from scenes import photo, write_images
 from cvlearnedkp import create_detector
 from cvlearnedkp.engine import CPU
 from cvlearnedkp.model_file import load_model
-from cvlearnedkp.pipeline import Pipeline, Request
+from cvlearnedkp.peaks import Request
+from cvlearnedkp.pipeline import Pipeline
 
 torch = pytest.importorskip("torch")
 from kornia.feature import ALIKED  # noqa: E402
 
 from benchmarks.pairs import load_sets  # noqa: E402
 from cvlearnedkp.cuda.torch_engine import TorchEngine  # noqa: E402
-from training import features, loop, reference, validation, warps  # noqa: E402
+from training import features, loop, quantize, reference, validation, warps  # noqa: E402
 from training.export import export_model  # noqa: E402
 from training.optimizer import Optimizer  # noqa: E402
 from training.photos import load_photo  # noqa: E402
@@ -38,7 +40,7 @@ def train(tmp_path, set_threads):
 
 
 @pytest.mark.parametrize("name", sorted(RECIPES.keys() - {"cross-sensor", "siamese-easy"}))
-def test_the_exported_model_computes_what_was_trained(train, capsys, name):
+def test_the_exported_model_computes_what_was_trained(train, capsys, name, in_floats):
     model = train("m", "--steps", "6", "--model", name)
     assert "bad.jpg: it is damaged" in capsys.readouterr().out
     assert create_detector(model=model).descriptorSize() == 128
@@ -64,13 +66,25 @@ def test_the_exported_model_computes_what_was_trained(train, capsys, name):
     np.testing.assert_allclose(found.descriptors, rows, atol=0.01)
 
 
-def test_a_trained_model_follows_a_quarter_turn_exactly(train):
+def test_a_trained_model_follows_a_quarter_turn_exactly(train, in_floats):
     pipeline = Pipeline(load_model(train("m", "--steps", "5")), CPU)
     grey = photo("astronaut")[:96, 160:256, 1]
     a, b = pipeline.extract([grey, np.rot90(grey, -1)], [None] * 2, Request(20, -np.inf, False))
     np.testing.assert_allclose(b.xy, np.column_stack([95 - a.xy[:, 1], a.xy[:, 0]]), atol=0.01)
     np.testing.assert_allclose((b.angle - a.angle) % 360, 90, atol=0.1)
     np.testing.assert_allclose(b.descriptors, a.descriptors, atol=0.01)
+
+
+def test_a_model_without_integer_networks_gains_them_and_keeps_its_identity(train, tmp_path, image):
+    old = replace(load_model("fast"), programs={})
+    old.save(tmp_path / "old.cvkp")
+    paths = tmp_path / "old.cvkp", tmp_path / "in", "-o", tmp_path / "new.cvkp", "--cache", tmp_path
+    quantize.main([*map(str, paths)])
+    new = load_model(tmp_path / "new.cvkp")
+    assert (len(new.programs), new.identity, new.provenance) == (4, old.identity, old.provenance)
+    a, b = (create_detector(model=tmp_path / f"{n}.cvkp") for n in ("old", "new"))
+    keypoints, rows = a.detectAndCompute(image)
+    assert np.median(np.linalg.norm(b.compute(image, keypoints)[1] - rows, axis=1)) < 40
 
 
 def test_validation_pairs_come_with_their_true_homographies(tmp_path, monkeypatch):
@@ -98,7 +112,7 @@ def test_each_siamese_stage_trains_its_own_part(train):
 def test_the_untrained_siamese_network_finds_sifts_keypoints_and_angles(tmp_path):
     recipe, grey = RECIPES["siamese"](), photo("astronaut")[..., 1]
     recipe.network.scoring.variance.fill_(0.002)
-    export_model(recipe.network).save(tmp_path / "m.cvkp", {})
+    export_model(recipe.network).save(tmp_path / "m.cvkp")
     ours = create_detector(300, model=tmp_path / "m.cvkp").extract(grey)
     sift = cv2.SIFT_create(contrastThreshold=0).detect(grey)
     distances = np.linalg.norm(ours.xy[:, None] - [k.pt for k in sift], axis=2)

@@ -31,7 +31,7 @@ class _ChannelsLast(nn.Module):
         return [output.permute(0, 2, 3, 1) for output in (self.scoring(response), *maps)]
 
 
-def _to_onnx(module: nn.Module, inputs: list[Tensor], free_axes: dict[int, str]) -> bytes:
+def to_onnx(module: nn.Module, inputs: list[Tensor], free_axes: dict[int, str]) -> bytes:
     names = [f"input{index}" for index in range(len(inputs))]
     graph = io.BytesIO()
     with warnings.catch_warnings():
@@ -78,10 +78,10 @@ def export_model(trained: FeatureNetwork) -> Model:
         for samples in (spec.orientation_samples, spec.descriptor_samples)
     )
     graphs = {
-        "dense": _to_onnx(_ChannelsLast(network), [blank], {2: "height", 3: "width"}),
-        "orientation": _to_onnx(network.orientation, compass, {0: "keypoints"}),
-        "offsets": _to_onnx(network.offsets, compass, {0: "keypoints"}),
-        "descriptor": _to_onnx(network.descriptor, rings, {0: "keypoints"}),
+        "dense": to_onnx(_ChannelsLast(network), [blank], {2: "height", 3: "width"}),
+        "orientation": to_onnx(network.orientation, compass, {0: "keypoints"}),
+        "offsets": to_onnx(network.offsets, compass, {0: "keypoints"}),
+        "descriptor": to_onnx(network.descriptor, rings, {0: "keypoints"}),
     }
     threshold = max(spec.threshold, float(network.scoring(response).max()) + BLANK_MARGIN)
     return Model(replace(spec, threshold=threshold), graphs)

@@ -1,10 +1,9 @@
 """Train detection, orientation and description together from a folder of photos."""
 
 import argparse
-import sys
+from dataclasses import replace
 from pathlib import Path
 
-import cv2
 import torch
 
 from cvlearnedkp.arguments import real_number, whole_number
@@ -12,9 +11,11 @@ from cvlearnedkp.errors import InputError
 from cvlearnedkp.model_file import SUFFIX
 
 from .aligned import held_out_scenes
+from .command import add_machine_arguments, prepare_machine, run_command
 from .export import export_model
 from .loop import Schedule, train, validate
 from .photos import HELD_OUT, prepare_photos
+from .quantize import EXAMPLE_PAIRS, quantized
 from .recipes import RECIPES
 from .teacher import Teacher
 
@@ -39,8 +40,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--pairs", type=int, default=2, help="pairs of views in a step")
     add("--rate", type=float, default=4e-3, help="peak learning rate")
     add("--seed", type=int, default=0, help="fixes the first weights and every pair")
-    add("--device", default="cpu", choices=["cpu", "cuda"], help="where to train")
-    add("--threads", type=int, default=torch.get_num_threads(), help="for PyTorch and OpenCV")
+    add_machine_arguments(parser)
     add("--workers", type=int, default=0, help="processes that make pairs; use several on a GPU")
     return parser
 
@@ -55,11 +55,7 @@ def run(arguments: argparse.Namespace) -> None:
     )
     if arguments.output.suffix != SUFFIX:
         raise InputError(f"--output must end in {SUFFIX}, but is {arguments.output}")
-    if arguments.device == "cuda" and not torch.cuda.is_available():
-        raise InputError("--device cuda needs an NVIDIA GPU and a CUDA build of PyTorch")
-    device = torch.device(arguments.device)
-    torch.set_num_threads(whole_number(arguments.threads, "--threads", 1))
-    cv2.setNumThreads(arguments.threads)
+    device = prepare_machine(arguments)
     arguments.output.parent.mkdir(parents=True, exist_ok=True)
 
     torch.manual_seed(schedule.seed)
@@ -74,26 +70,25 @@ def run(arguments: argparse.Namespace) -> None:
     print(f"{len(photos) - len(held_out)} photos for training, {len(held_out)} for validation")
     provenance = {"photos": len(photos), "teacher": teacher and teacher.identity, **vars(schedule)}
 
+    def save(path: Path, provenance: dict[str, object]) -> None:
+        model = replace(export_model(recipe.network), provenance=provenance)
+        quantized(model, seen, min(EXAMPLE_PAIRS, schedule.steps)).save(path)
+
     def stage_ended(stage: str) -> None:
         path = arguments.output.with_stem(f"{arguments.output.stem}-{stage}")
-        export_model(recipe.network).save(path, {**provenance, "stage": stage})
+        save(path, {**provenance, "stage": stage})
 
     checkpoint = arguments.output.with_suffix(".checkpoint")
     workers = whole_number(arguments.workers, "--workers", 0)
     seconds = train(recipe, seen, schedule, checkpoint, workers, stage_ended)
     if held_out:
         print("validation:", validate(recipe, [path for photo in held_out for path in photo], 100))
-    export_model(recipe.network).save(arguments.output, provenance)
+    save(arguments.output, provenance)
     print(f"trained for {seconds / 60:.1f} minutes; wrote {arguments.output}")
 
 
 def main(argv: list[str] | None = None) -> None:
-    try:
-        run(_parser().parse_args(argv))
-    except (InputError, OSError) as error:
-        sys.exit(f"error: {error}")
-    except KeyboardInterrupt:
-        sys.exit("interrupted; the same command resumes from the last checkpoint")
+    run_command(run, _parser().parse_args(argv))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,5 @@
 """The training loop: seeded steps, progress and resumable checkpoints."""
 
-import pickle
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,14 +9,11 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 from tqdm import tqdm
 
-from cvlearnedkp.errors import InputError
-from cvlearnedkp.files import replacing
-
+from .checkpoints import Checkpoint
 from .optimizer import Optimizer
 from .pairs import View, random_pair
 from .recipe import Recipe
 
-CHECKPOINT_FORMAT = 1
 CHECKPOINT_STEPS = 500
 WARM_UP_STEPS = 100
 
@@ -57,12 +52,10 @@ def train(
     """Train to the end of the schedule, from `checkpoint` if it exists. Returns the seconds."""
     optimizer = Optimizer(recipe)
     settings = {**vars(schedule), "photos": [photo.name for photo in photos]}
-    done, earlier = (
-        _resume(checkpoint, settings, recipe, optimizer) if checkpoint.exists() else (0, 0)
-    )
+    saved = Checkpoint(checkpoint, settings, {"recipe": recipe, "optimizer": optimizer})
+    done, recent = saved.step, []
     steps = range(done, schedule.steps)
     batches = DataLoader(_Batches(photos, schedule), None, sampler=steps, num_workers=workers)
-    started, recent = time.monotonic() - earlier, []
     progress = tqdm(steps, "training", schedule.steps, initial=done, unit="step", disable=None)
     for step, pairs in zip(progress, batches, strict=True):
         # Batches are small, so the last steps adapt to the fixed statistics that users will get.
@@ -78,40 +71,10 @@ def train(
             if step / schedule.steps < end <= (step + 1) / schedule.steps:
                 stage_ended(stage)
         if (step + 1) % CHECKPOINT_STEPS == 0 or step + 1 == schedule.steps:
-            state = {
-                "format": CHECKPOINT_FORMAT,
-                "settings": settings,
-                "step": step + 1,
-                "seconds": time.monotonic() - started,
-                "recipe": recipe.state_dict(),
-                "optimizer": optimizer.state_dict(),
-            }
-            with replacing(checkpoint) as draft:
-                torch.save(state, draft)
+            saved.save(step + 1)
             tqdm.write(f"step {step + 1}/{schedule.steps}: {summary(recent)}")
             recent = []
-    return time.monotonic() - started
-
-
-def _resume(
-    path: Path, settings: dict[str, object], recipe: Recipe, optimizer: Optimizer
-) -> tuple[int, float]:
-    try:
-        state = torch.load(path, map_location="cpu", weights_only=True)
-        if state["format"] > CHECKPOINT_FORMAT:
-            raise InputError(f"{path} has checkpoint format {state['format']}; update the checkout")
-        changed = [name for name, value in settings.items() if state["settings"][name] != value]
-    except (RuntimeError, OSError, EOFError, pickle.UnpicklingError, KeyError) as error:
-        raise InputError(f"{path} is damaged or is not a checkpoint: {error}") from error
-    if changed:
-        raise InputError(
-            f"{path} belongs to a run with other {' and '.join(changed)}; "
-            "repeat its arguments to resume it, or choose another --output"
-        )
-    recipe.load_state_dict(state["recipe"])
-    optimizer.load_state_dict(state["optimizer"])
-    print(f"resuming from step {state['step']}")
-    return state["step"], state["seconds"]
+    return saved.seconds
 
 
 @torch.no_grad()

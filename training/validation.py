@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import sys
 from pathlib import Path
 
 import cv2
@@ -13,6 +12,7 @@ from cvlearnedkp.files import write_image
 from cvlearnedkp.panorama.warping import resize_matrix
 
 from . import lighting
+from .command import run_command
 from .photos import HELD_OUT, load_photo, prepare_photos
 from .warps import Array, rotation
 
@@ -56,20 +56,20 @@ def write_sets(photos: list[Array], output: Path) -> None:
         (output / name / "pairs.json").write_text(json.dumps(pairs))
 
 
+def _run(arguments: argparse.Namespace) -> None:
+    held_out = prepare_photos(arguments.photos, arguments.cache, None)[HELD_OUT]
+    if not held_out:
+        raise InputError(f"training leaves no photo out of fewer than {HELD_OUT.step}")
+    write_sets([load_photo(variants[0]).image for variants in held_out], arguments.output)
+    print(f"wrote {len(SETS)} sets of pairs in {arguments.output}")
+
+
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m training.validation", description=__doc__)
     parser.add_argument("photos", type=Path, help="the folder that the model is trained on")
     parser.add_argument("-o", "--output", type=Path, default="runs/validation")
     parser.add_argument("--cache", type=Path, default="runs/cache")
-    arguments = parser.parse_args(argv)
-    try:
-        held_out = prepare_photos(arguments.photos, arguments.cache, None)[HELD_OUT]
-        if not held_out:
-            raise InputError(f"training leaves no photo out of fewer than {HELD_OUT.step}")
-        write_sets([load_photo(variants[0]).image for variants in held_out], arguments.output)
-    except (InputError, OSError) as error:
-        sys.exit(f"error: {error}")
-    print(f"wrote {len(SETS)} sets of pairs in {arguments.output}")
+    run_command(_run, parser.parse_args(argv))
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@
 #include <variant>
 
 #include "queue.h"
+#include "require.h"
 
 namespace cvlearnedkp::bindings {
 
@@ -18,10 +19,6 @@ using namespace py::literals;
 
 constexpr int64_t kAny = -1;
 constexpr int64_t kLongestAxis = 1 << 27;  // Leaves the kernels' int arithmetic room to spare.
-
-inline void require(bool holds, const char* message) {
-  if (!holds) throw py::value_error(message);
-}
 
 // What a NumPy array, or an object with __cuda_array_interface__, says of itself.
 struct Description {

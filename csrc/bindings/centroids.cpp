@@ -28,6 +28,12 @@ void bind_find_centroids(const std::vector<py::object>& scores,
   const int images = job.found.images;
   for (size_t i = 0; i < scores.size(); ++i) {
     const auto [height, width] = shapes[i];
+    if (scores[i].is_none()) {
+      require(!scale_extrema && i + 1 < scores.size() && height > 0 && width > 0,
+              "only levels before the last may be left out, and not for scale extrema");
+      job.levels.push_back({nullptr, 0, 0, width, height});
+      continue;
+    }
     const auto cells =
         place.view<const float>(scores[i], "scores", {images, kAny, kAny, kScoreCell * kScoreCell});
     require(height > 0 && height <= cells.shape[1] * kScoreCell && width > 0 &&

@@ -4,6 +4,8 @@ namespace cvlearnedkp::bindings {
 namespace {
 
 using SampleFields = std::tuple<int, float, float, float, int, int>;
+using Levels = std::vector<std::vector<py::object>>;
+using Zooms = std::vector<std::pair<float, float>>;
 using FrameArrays = std::tuple<py::object, py::object, py::object, py::object>;
 
 Pattern make_pattern(const std::vector<SampleFields>& fields, const std::vector<int>& strides,
@@ -15,12 +17,10 @@ Pattern make_pattern(const std::vector<SampleFields>& fields, const std::vector<
   return Pattern(samples, strides, channels, frequencies);
 }
 
-void bind_gather(const Pattern& pattern, const std::vector<std::vector<py::object>>& levels,
-                 const std::vector<std::pair<float, float>>& zooms, const FrameArrays& frames,
-                 const py::object& offsets, const std::vector<py::object>& outputs,
-                 Place::Argument where) {
+GatherJob job_without_outputs(const Place& place, const Pattern& pattern, const Levels& levels,
+                              const Zooms& zooms, const FrameArrays& frames,
+                              const py::object& offsets) {
   require(!levels.empty() && zooms.size() == levels.size(), "each level needs maps and a zoom");
-  const Place place(where);
   GatherJob job{pattern, {}, {}, {}, {}};
   int64_t images = kAny;
   for (const auto& arrays : levels) {
@@ -49,12 +49,33 @@ void bind_gather(const Pattern& pattern, const std::vector<std::vector<py::objec
                 offsets.is_none()
                     ? nullptr
                     : place.view<const float>(offsets, "offsets", {count, values}).data};
+  return job;
+}
+
+void bind_gather(const Pattern& pattern, const Levels& levels, const Zooms& zooms,
+                 const FrameArrays& frames, const py::object& offsets,
+                 const std::vector<py::object>& outputs, Place::Argument where) {
+  const Place place(where);
+  GatherJob job = job_without_outputs(place, pattern, levels, zooms, frames, offsets);
   require(outputs.size() == pattern.widths.size(), "the pattern needs another number of outputs");
   for (size_t i = 0; i < outputs.size(); ++i) {
     job.outputs.push_back(
-        place.view<float>(outputs[i], "output", {count, pattern.widths[i]}).plane());
+        place.view<float>(outputs[i], "output", {job.frames.count, pattern.widths[i]}).plane());
   }
   place.run(job, gather_hypercolumns);
+}
+
+void bind_gather_into_head(const Pattern& pattern, const Levels& levels, const Zooms& zooms,
+                           const FrameArrays& frames, const py::object& offsets,
+                           const IntegerNetwork& head, const py::object& output, int threads) {
+  GatherJob job = job_without_outputs(Place(), pattern, levels, zooms, frames, offsets);
+  std::vector<int> widths;
+  for (int i = 0; i < head.input_count; ++i) widths.push_back(head.types[i].channels);
+  require(head.pointwise && head.outputs.size() == 1 && widths == pattern.widths,
+          "the head does not fit the pattern");
+  const int width = head.types[head.outputs[0]].channels;
+  job.outputs.push_back(host_view<float>(output, "output", {job.frames.count, width}).plane());
+  without_gil([&] { gather_into_head(job, head, threads); });
 }
 
 }  // namespace
@@ -65,6 +86,8 @@ void register_hypercolumns(py::module_& module) {
       .def_readonly("widths", &Pattern::widths);
   module.def("gather_hypercolumns", bind_gather, "pattern"_a, "maps"_a, "zooms"_a, "frames"_a,
              "offsets"_a, "outputs"_a, "where"_a);
+  module.def("gather_into_head", bind_gather_into_head, "pattern"_a, "maps"_a, "zooms"_a,
+             "frames"_a, "offsets"_a, "head"_a, "output"_a, "threads"_a);
 }
 
 }  // namespace cvlearnedkp::bindings

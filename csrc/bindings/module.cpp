@@ -1,10 +1,12 @@
 #include "arrays.h"
 #include "isa.h"
+#include "parallel.h"
 
 namespace cvlearnedkp::bindings {
 
 void register_queue(py::module_& module);
 void register_pyramid(py::module_& module);
+void register_integer_network(py::module_& module);
 void register_centroids(py::module_& module);
 void register_hypercolumns(py::module_& module);
 void register_pruning(py::module_& module);
@@ -16,8 +18,11 @@ PYBIND11_MODULE(_kernels, module) {
   module.def("supported_isas", supported_isa_names);
   module.def("current_isa", [] { return supported_isa_names()[static_cast<int>(current_isa())]; });
   module.def("use_isa", use_isa, "name"_a);
+  module.def("begin_burst", begin_burst);
+  module.def("end_burst", end_burst);
   register_queue(module);
   register_pyramid(module);
+  register_integer_network(module);
   register_centroids(module);
   register_hypercolumns(module);
   register_pruning(module);

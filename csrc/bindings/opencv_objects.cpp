@@ -76,6 +76,31 @@ py::tuple make_keypoints(const py::type& type, const py::array& table) {
   });
 }
 
+KeyPoint keypoint_at(const py::type& type, const py::tuple& keypoints, int64_t index) {
+  PyObject* object = PyTuple_GET_ITEM(keypoints.ptr(), index);
+  if (!PyObject_TypeCheck(object, reinterpret_cast<PyTypeObject*>(type.ptr()))) {
+    throw py::type_error(Py_TYPE(object)->tp_name);
+  }
+  KeyPoint fields;
+  std::memcpy(&fields, fields_of(object), sizeof fields);
+  return fields;
+}
+
+py::tuple copy_keypoints(const py::type& type, const py::tuple& keypoints) {
+  return make_objects(type, keypoints.size(),
+                      [&](int64_t i) { return keypoint_at(type, keypoints, i); });
+}
+
+py::array_t<float> read_keypoints(const py::type& type, const py::tuple& keypoints) {
+  check_layout<KeyPoint>(type);
+  py::array_t<float> table({keypoints.size(), size_t{4}});
+  for (size_t i = 0; i < keypoints.size(); ++i) {
+    const KeyPoint k = keypoint_at(type, keypoints, i);
+    std::copy_n(std::array{k.x, k.y, k.size, k.angle}.data(), 4, table.mutable_data(i));
+  }
+  return table;
+}
+
 py::tuple group_matches(const py::tuple& matches, const py::array& query, size_t queries,
                         bool compact) {
   const size_t count = matches.size();
@@ -99,6 +124,8 @@ py::tuple group_matches(const py::tuple& matches, const py::array& query, size_t
 void register_opencv_objects(py::module_& module) {
   module.def("group_matches", group_matches, "matches"_a, "query"_a, "queries"_a, "compact"_a);
   module.def("make_keypoints", make_keypoints, "type"_a, "table"_a);
+  module.def("copy_keypoints", copy_keypoints, "type"_a, "keypoints"_a);
+  module.def("read_keypoints", read_keypoints, "type"_a, "keypoints"_a);
   module.def("make_dmatches", make_dmatches, "type"_a, "query"_a, "train"_a, "image"_a,
              "distance"_a);
 }

@@ -46,11 +46,12 @@ void bind_find_neighbours(const std::vector<TaskArrays>& pairs,
   place.run(job, find_neighbours);
 }
 
-py::tuple bind_find_within(const TaskArrays& pair, float radius, int threads) {
+py::tuple bind_find_within(const TaskArrays& pair, float radius, int64_t most, int threads) {
   const Description queries = describe_host_array(std::get<0>(pair), "queries");
   const int64_t width = queries.shape.empty() ? 0 : queries.shape.back();
   const MatchTask task = match_task(Place(), pair, queries.holds<uint8_t>(), width);
-  const Neighbours found = without_gil([&] { return find_within(task, width, radius, threads); });
+  const Neighbours found =
+      without_gil([&] { return find_within(task, width, radius, most, threads); });
   return py::make_tuple(to_array(found.counts), to_array(found.indices), to_array(found.distances));
 }
 
@@ -76,7 +77,7 @@ void register_pruning(py::module_& module) {
   module.def("flatten_neighbours", flatten_neighbours, "indices"_a, "distances"_a);
   module.def("find_neighbours", bind_find_neighbours, "pairs"_a, "blocks"_a, "indices"_a,
              "distances"_a, "where"_a);
-  module.def("find_within", bind_find_within, "pair"_a, "radius"_a, "threads"_a);
+  module.def("find_within", bind_find_within, "pair"_a, "radius"_a, "most"_a, "threads"_a);
 }
 
 }  // namespace cvlearnedkp::bindings

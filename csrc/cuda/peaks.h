@@ -75,7 +75,7 @@ void find_centroids(Device device, const CentroidJob& job) {
   int64_t slots = 0, places = 0;
   for (const ScoreMap& map : job.levels) {
     levels.push_back({map, slots, places});
-    slots += int64_t{divide_up(map.width, 3)} * divide_up(map.height, 3);
+    if (map.cells) slots += int64_t{divide_up(map.width, 3)} * divide_up(map.height, 3);
     places += int64_t{map.width} * map.height;
   }
   const Ranking ranking(job.found.images, slots, places);

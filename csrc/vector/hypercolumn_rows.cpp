@@ -137,34 +137,31 @@ CVLEARNEDKP_INLINE void prefetch(FeatureMap map, const RunTaps& taps, int count)
 }  // namespace
 
 template <Isa isa>
-void HypercolumnRows<isa>::gather(const GatherJob& job, const int* keypoints, int listed,
-                                  float* phase, RunTaps* taps) {
+void HypercolumnRows<isa>::gather(const GatherJob& job, int64_t i, const Plane<float>* outputs,
+                                  int64_t row, float* phase, RunTaps* taps) {
   const Pattern& pattern = job.pattern;
   const int run_count = pattern.runs.size(), widest = 2 * pattern.frequencies.size();
   const int64_t offset_count = 2 * pattern.samples.size();
-  for (int n = 0; n < listed; ++n) {
-    const int64_t i = keypoints[n];
-    const Frame frame = job.frames.at(i, job.zooms.data());
-    const FeatureMap* maps = job.maps.data() + frame.level * pattern.channels.size();
-    const float* offsets = job.frames.offsets;
-    for (int r = 0; r < run_count; ++r) {
-      const Run& run = pattern.runs[r];
-      const Sample& sample = pattern.samples[run.first];
-      const FeatureMap map = maps[sample.map].of_image(frame.image);
-      const float* shifts = offsets ? offsets + i * offset_count + 2 * run.first : nullptr;
-      place(run, shifts, frame, map, pattern.cells_per_pixel[sample.map], sample.pool, taps[r]);
-      prefetch(map, taps[r], run.count);
-    }
-    fill_phase(pattern.frequencies.data(), widest, frame.cosine, frame.sine, phase);
-    for (int r = 0; r < run_count; ++r) {
-      const Run& run = pattern.runs[r];
-      const Sample& sample = pattern.samples[run.first];
-      const float* spins = &pattern.spins[2 * widest * run.first];
-      float* target = job.outputs[sample.input].row(i) + pattern.column[run.first];
-      const Reading reading{
-          maps[sample.map].of_image(frame.image), taps[r], phase, spins, widest, run.count, target};
-      reading.write(sample.pool);
-    }
+  const Frame frame = job.frames.at(i, job.zooms.data());
+  const FeatureMap* maps = job.maps.data() + frame.level * pattern.channels.size();
+  const float* offsets = job.frames.offsets;
+  for (int r = 0; r < run_count; ++r) {
+    const Run& run = pattern.runs[r];
+    const Sample& sample = pattern.samples[run.first];
+    const FeatureMap map = maps[sample.map].of_image(frame.image);
+    const float* shifts = offsets ? offsets + i * offset_count + 2 * run.first : nullptr;
+    place(run, shifts, frame, map, pattern.cells_per_pixel[sample.map], sample.pool, taps[r]);
+    prefetch(map, taps[r], run.count);
+  }
+  fill_phase(pattern.frequencies.data(), widest, frame.cosine, frame.sine, phase);
+  for (int r = 0; r < run_count; ++r) {
+    const Run& run = pattern.runs[r];
+    const Sample& sample = pattern.samples[run.first];
+    const float* spins = &pattern.spins[2 * widest * run.first];
+    float* target = outputs[sample.input].row(row) + pattern.column[run.first];
+    const Reading reading{
+        maps[sample.map].of_image(frame.image), taps[r], phase, spins, widest, run.count, target};
+    reading.write(sample.pool);
   }
 }
 

@@ -3,10 +3,12 @@
 import functools
 import itertools
 import os
+import re
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import Executor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -77,7 +79,11 @@ def write_colmap_database(
         raise InputError(f"no image could be used: {next(iter(report.unreadable.values()))}")
 
     # In a folder of its own, because SQLite keeps journals beside a database.
-    with tempfile.TemporaryDirectory(prefix=".", dir=output.parent) as scratch:
+    with (
+        replacing(output) as draft,
+        tempfile.TemporaryDirectory(prefix=".", dir=draft.parent) as scratch,
+        _database_errors(),
+    ):
         path = Path(scratch) / "database.db"
         pycolmap.Database.open(path).close()
         mode = pycolmap.CameraMode.SINGLE if single_camera else pycolmap.CameraMode.AUTO
@@ -87,9 +93,18 @@ def write_colmap_database(
             views = _write_keypoints(database, described, report)
             _write_matches(database, views, reach, detector.device, executor, progress, report)
         _refuse_existing(output)
-        with replacing(output) as draft:
-            path.rename(draft)
+        path.rename(draft)
     return report
+
+
+@contextmanager
+def _database_errors() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if not re.search("SQLite|database", str(error)):
+            raise
+        raise OSError(f"the disk may be full: {' '.join(str(error).split())}") from error
 
 
 def _refuse_existing(output: Path) -> None:

@@ -1,6 +1,7 @@
 """A folder's features in hloc's HDF5 layout."""
 
 import hashlib
+import io
 import json
 import os
 import shutil
@@ -83,12 +84,45 @@ def write_features(
         with replacing(output) as draft:
             if output.exists():
                 shutil.copyfile(output, draft)
-            with h5py.File(draft, "a") as file:
+            modes = ("r+", "r+") if output.exists() else ("w+", "w")
+            with _PatientFile(draft, modes[0]) as disk, h5py.File(disk, modes[1]) as file:
                 file.attrs.update({_FORMAT_KEY: FORMAT_VERSION, **identity})
                 for name in reported(list(staged), "writing", progress):
                     _write_group(file, name, staged[name], digests[name])
+                    disk.check()
     _clear(staging, maker)
     return report
+
+
+class _PatientFile(io.FileIO):
+    """Holds back a failed write until `check`, because HDF5 ignores some and crashes on others."""
+
+    _failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        left = memoryview(data).cast("B")
+        size = len(left)
+        try:
+            while left:
+                left = left[super().write(left) :]
+        except OSError as error:
+            self._failure = error
+        return size
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self._failure = error
+            return 0
+
+    def check(self) -> None:
+        if self._failure:
+            raise self._failure
+
+    def __exit__(self, *raised: Any) -> None:
+        super().__exit__(*raised)
+        self.check()
 
 
 def _digests(folder: Path, names: Iterable[str], report: Report) -> dict[str, str]:

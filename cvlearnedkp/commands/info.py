@@ -9,7 +9,6 @@ import numpy as np
 from .. import __version__, _kernels
 from ..engine import cuda_problem
 from ..model_file import load_model, shipped_models
-from ..onnx_graph import onnxruntime
 from ..threads import thread_count
 
 
@@ -18,6 +17,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from ..onnx_graph import onnxruntime  # Here, so that the other commands start sooner.
+
     facts = {
         "cvlearnedkp": __version__,
         "Python": platform.python_version(),

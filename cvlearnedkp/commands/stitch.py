@@ -8,8 +8,9 @@ import cv2
 
 from ..errors import InputError
 from ..files import check_image_output, list_images, read_image, write_image
+from ..limits import MAX_FRAMES, check_count
 from ..panorama.links import Array
-from ..panorama.stitcher import FramesLeftOut, check_frame_count, create_stitcher
+from ..panorama.stitcher import FramesLeftOut, create_stitcher
 from ..panorama.warping import PROJECTIONS
 from ..progress import reported
 from ..threads import map_in_order
@@ -39,7 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError(f"{missing[0]} does not exist")
     if len(paths) < 2:
         raise InputError(f"a panorama takes at least two photos, and {len(paths)} were found")
-    check_frame_count(len(paths))
+    check_count(len(paths), MAX_FRAMES, "frames")
     check_image_output(arguments.output, paths)
 
     with progress_display() as progress, warnings.catch_warnings():

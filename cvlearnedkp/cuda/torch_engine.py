@@ -44,7 +44,7 @@ class TorchEngine:
     def _selected(self) -> contextlib.AbstractContextManager[object]:
         return torch.cuda.device(self.device) if self._on_gpu else contextlib.nullcontext()
 
-    def network(self, graph: bytes) -> Network:
+    def network(self, graph: bytes, program: object = None) -> Network:
         return TorchGraph(graph, self.device)
 
     def prepare(self, image: object, mask: object) -> tuple[Array, Array | None]:

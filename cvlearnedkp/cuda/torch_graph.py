@@ -56,6 +56,8 @@ _ASSUMED: dict[str, Attributes] = {
 
 
 class TorchGraph:
+    most_pixels: float = 2048**2
+
     def __init__(self, data: bytes, device: torch.device) -> None:
         try:
             graph = onnx.load_model_from_string(data).graph
@@ -88,7 +90,7 @@ class TorchGraph:
             for index, node in enumerate(graph.node)
         ]
 
-    def __call__(self, *inputs: Tensor) -> list[Tensor]:
+    def __call__(self, *inputs: Tensor, keep: str = "") -> list[Tensor]:
         values = self._constants | dict(zip(self._inputs, inputs, strict=True))
         # The caller may be inside autocast, and the kernels read only float32.
         with torch.autocast(inputs[0].device.type, enabled=False):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from ..limits import MAX_CANVAS_PIXELS
 from ..progress import Progress
 from ..threads import map_in_order
 from .cameras import Camera
@@ -22,7 +23,6 @@ from .warping import (
     scaled_size,
 )
 
-MAX_CANVAS_PIXELS = 500_000_000
 LONGEST_PIECE = 32_766  # OpenCV's remap goes no further.
 MOST_STRETCH = 15  # Canvas pixels under the frames for each pixel of theirs.
 

@@ -12,6 +12,7 @@ from ..detector import Detector, default_detector
 from ..errors import InputError
 from ..feature2d import one_for_each
 from ..images import Image, as_bgr, as_mask
+from ..limits import MAX_FRAMES, check_count
 from ..progress import Progress, silent
 from ..stand_in import StandIn
 from .cameras import Camera
@@ -21,8 +22,6 @@ from .links import Array
 from .registration import Registrar, Registration
 from .structs import camera_params
 from .warping import PROJECTIONS, CanvasError, resize_matrix
-
-MAX_FRAMES = 500
 
 
 class FramesLeftOut(UserWarning):
@@ -218,16 +217,11 @@ class Stitcher(StandIn):
         self._interpolation = whole_number(interp_flags, "interp_flags", 0, cv2.INTER_LANCZOS4)
 
 
-def check_frame_count(count: int) -> None:
-    if count > MAX_FRAMES:
-        raise InputError(f"there are {count} frames, over the limit of {MAX_FRAMES}")
-
-
 def _frames(images: object) -> list[Array]:
     if not isinstance(images, list | tuple) and getattr(images, "ndim", 0) != 4:
         raise InputError(f"images must be a list of images, not {type(images).__name__}")
     listed = list(images)  # type: ignore[call-overload]
-    check_frame_count(len(listed))
+    check_count(len(listed), MAX_FRAMES, "frames")
     frames: list[Array] = []
     for index, image in enumerate(listed):
         try:

@@ -1,0 +1,1 @@
+"""Every interface that users call, timed beside its rivals."""

@@ -1,0 +1,1 @@
+"""Object parts: semantic keypoints that match across objects and views (Kwon et al.)."""

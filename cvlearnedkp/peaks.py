@@ -1,0 +1,59 @@
+"""Choosing the best keypoints from the scores of a pyramid's levels."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from . import _kernels
+from .engine import Array, Engine, Shape
+from .model_file import ModelSpec
+
+# The scores of a larger image are searched a level at a time, so that they need not all be kept.
+MOST_PIXELS_AT_ONCE = 12 << 20
+
+
+class Request(NamedTuple):
+    budget: int  # 0 for no limit.
+    threshold: float  # A logit.
+    upright: bool
+    describe: bool = True
+
+
+def best_peaks(
+    engine: Engine,
+    scores: Iterator[Array],
+    shapes: list[Shape],
+    mask: Array,
+    request: Request,
+    spec: ModelSpec,
+) -> list[Array]:
+    """Each image's count, and the xy, logit and level of its peaks, padded to a common length."""
+    xp = engine.xp
+
+    def search(levels: list[Array]) -> list[Array]:
+        searched = [shape for shape, each in zip(shapes, levels, strict=False) if each is not None]
+        # No two peaks share a 3x3 square.
+        most = sum((height // 3 + 1) * (width // 3 + 1) for height, width in searched)
+        size = len(levels[-1]), min(request.budget or most, most)
+        layouts = (
+            (size[:1], xp.int32),
+            ((*size, 2), xp.float32),
+            (size, xp.float32),
+            (size, xp.int32),
+        )
+        found = [xp.zeros(shape, dtype=dtype, device=engine.device) for shape, dtype in layouts]
+        rule = request.threshold, spec.scale_extrema
+        engine.call(_kernels.find_centroids, levels, shapes[: len(levels)], *rule, mask, found)
+        return found
+
+    if spec.scale_extrema or shapes[0][0] * shapes[0][1] <= MOST_PIXELS_AT_ONCE:
+        return search(list(scores))
+    # Such an image is alone in its batch.
+    by_level = [search([*[None] * index, next(scores)]) for index in range(len(shapes))]
+    counts = [int(found[0][0]) for found in by_level]
+    xy, logit, level = (
+        xp.concatenate([found[field][0, :n] for found, n in zip(by_level, counts, strict=True)])
+        for field in (1, 2, 3)
+    )
+    best = xp.argsort(-logit, stable=True)[: request.budget or None]
+    count = xp.full((1,), len(best), dtype=xp.int32, device=engine.device)
+    return [count, *(field[best][None] for field in (xy, logit, level))]

@@ -1,0 +1,1 @@
+"""Training part models: the quadruple siamese network of Kwon, Narasimha and Savarese."""
