@@ -7,6 +7,7 @@ from typing import Any
 import cv2
 import torch
 from kornia.feature import CLIDD, XFeat
+from kornia.geometry.subpix import nms2d
 from torch import Tensor, nn
 
 from cvlearnedkp.onnx_graph import OnnxGraph
@@ -36,6 +37,11 @@ def _load(name: str, keypoints: int, weights: Path | None) -> Any:
     return model
 
 
+def _peaks_of_one_image(scores: Tensor, threshold: float, kernel_size: int) -> Tensor:
+    peaks = nms2d(scores, (kernel_size, kernel_size), mask_only=True) & (scores > threshold)
+    return peaks[0, 0].nonzero().flip(-1)[None]
+
+
 class Rival(nn.Module):
     def __init__(self, name: str, keypoints: int, weights: Path | None, device: str) -> None:
         super().__init__()
@@ -44,6 +50,7 @@ class Rival(nn.Module):
         self.model.to(device, memory_format=torch.channels_last)
         if name == "XFeat":  # The same arithmetic, in a form that can be exported.
             self.model.net._unfold2d = lambda x, ws: nn.functional.pixel_unshuffle(x, ws)
+            self.model._nms = _peaks_of_one_image
         self._traced: tuple[Array, OnnxGraph] | None = None
 
     def forward(self, rgb: Tensor) -> tuple[Tensor, Tensor]:
@@ -61,7 +68,7 @@ class Rival(nn.Module):
 
     @torch.no_grad()
     def in_onnx_runtime(self, bgr: Array) -> tuple[Array, Array]:
-        """A trace holds the count of an image's peaks, so each new image is traced afresh."""
+        """A trace holds the image's size, so each new image is traced afresh."""
         rgb: Array = cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
         if self._traced is None or self._traced[0] is not bgr:
             self._traced = bgr, OnnxGraph(to_onnx(self, [torch.from_numpy(rgb)], {}))

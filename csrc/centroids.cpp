@@ -1,19 +1,21 @@
 #include "centroids.h"
 
 #include <algorithm>
-#include <memory>
+#include <atomic>
+#include <mutex>
 #include <tuple>
 
 #include "parallel.h"
+#include "workspace.h"
 
 namespace cvlearnedkp {
 namespace {
 
 constexpr int kBandRows = 64;
+constexpr size_t kSurplus = 3;  // Peaks are thinned when there are this many times too many.
 
 struct Band {
   int level, begin, end;
-  std::vector<Peak> peaks;
 };
 
 struct Keypoint {
@@ -28,30 +30,48 @@ struct Better {
   }
 };
 
-std::vector<Peak> find_peaks(const std::vector<ScoreMap>& levels, float threshold, int threads) {
+// In any order. It holds at least the best `wanted` peaks above `threshold`.
+std::vector<Peak> find_peaks(const std::vector<ScoreMap>& levels, float threshold, size_t wanted,
+                             int threads) {
   std::vector<Band> bands;
   for (int level = 0; level < static_cast<int>(levels.size()); ++level) {
     const int end = levels[level].cells ? levels[level].height - kPeakBorder : 0;
     for (int y = kPeakBorder; y < end; y += kBandRows) {
-      bands.push_back({level, y, std::min(y + kBandRows, end), {}});
+      bands.push_back({level, y, std::min(y + kBandRows, end)});
     }
   }
+  // From the top down, so that each thread reads the rows that it computed.
+  const auto depth = [&](const Band& band) {
+    return 1.0f * band.begin / levels[band.level].height;
+  };
+  std::sort(bands.begin(), bands.end(), [&](auto& a, auto& b) { return depth(a) < depth(b); });
+
+  std::vector<Peak> peaks;
+  std::mutex mutex;
+  std::atomic<float> bar{
+      threshold};  // It rises as better peaks are found, which spares most checks.
   with_isa([&](auto isa) {
     using Rows = PeakRows<isa()>;
     parallel_for(bands.size(), 1, threads, [&](int64_t index, int64_t) {
-      Band& band = bands[index];
+      const Band& band = bands[index];
       const ScoreMap& map = levels[band.level];
-      std::vector<float> scratch(Rows::kScratchRows * (map.width + Rows::kPadding));
+      thread_local Workspace for_rows, for_peaks;
+      const size_t floats = Rows::kScratchRows * (map.width + Rows::kPadding);
+      float* scratch = for_rows.take<float>(floats);
+      std::fill_n(scratch, floats, 0);
       // No two peaks share a 3x3 square.
-      const int most = divide_up(band.end - band.begin, 3) * divide_up(map.width, 3);
-      const std::unique_ptr<Peak[]> found(new Peak[most]);
-      const int count =
-          Rows::scan(map, band.level, threshold, band.begin, band.end, scratch.data(), &found[0]);
-      band.peaks.assign(found.get(), found.get() + count);
+      Peak* found =
+          for_peaks.take<Peak>(divide_up(band.end - band.begin, 3) * divide_up(map.width, 3));
+      const int count = Rows::scan(map, band.level, bar, band.begin, band.end, scratch, found);
+      const std::lock_guard<std::mutex> lock(mutex);
+      peaks.insert(peaks.end(), found, found + count);
+      for_rows.trim(), for_peaks.trim();
+      if (peaks.size() / kSurplus <= wanted) return;
+      std::nth_element(peaks.begin(), peaks.begin() + wanted, peaks.end(), Better());
+      bar = std::nextafter(peaks[wanted].score, -INFINITY);
+      peaks.resize(wanted);
     });
   });
-  std::vector<Peak> peaks;
-  for (const Band& band : bands) peaks.insert(peaks.end(), band.peaks.begin(), band.peaks.end());
   return peaks;
 }
 
@@ -66,7 +86,8 @@ void keep_scale_extrema(const std::vector<ScoreMap>& levels, std::vector<Peak>& 
 
 std::vector<Keypoint> best_centroids(const CentroidJob& job, const std::vector<ScoreMap>& levels,
                                      Plane<const uint8_t> mask, int threads) {
-  std::vector<Peak> peaks = find_peaks(levels, job.threshold, threads);
+  const size_t wanted = mask.data || job.scale_extrema ? SIZE_MAX : job.found.capacity;
+  std::vector<Peak> peaks = find_peaks(levels, job.threshold, wanted, threads);
   if (job.scale_extrema) keep_scale_extrema(levels, peaks);
   const int64_t total = peaks.size(), budget = std::min<int64_t>(job.found.capacity, total);
 

@@ -84,6 +84,11 @@ def find_model(model: object, shipped: Mapping[str, Path]) -> Path:
     return path
 
 
+def lasting_name(model: str | os.PathLike[str], suffix: str) -> str:
+    """What opens the same model from any working folder."""
+    return str(model) if model in shipped_files(suffix) else os.path.abspath(model)
+
+
 @cache
 def shipped_files(suffix: str) -> dict[str, Path]:
     return {path.stem: path for path in sorted(SHIPPED.glob(f"*{suffix}"))}

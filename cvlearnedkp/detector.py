@@ -9,6 +9,7 @@ from typing import Any, overload
 
 import numpy as np
 
+from .archive import lasting_name
 from .arguments import real_number, whole_number
 from .engine import engine_for
 from .errors import InputError
@@ -16,7 +17,7 @@ from .feature2d import Feature2D, Rows, one_for_each
 from .features import Features
 from .images import Grey, Image
 from .keypoints import KeyPoints, keypoint_geometry, to_keypoints, to_sift_scale
-from .model_file import load_model, shipped_models
+from .model_file import SUFFIX, load_model
 from .peaks import Request
 from .pipeline import Pipeline
 from .sensors import sensor_grey
@@ -40,7 +41,7 @@ class Detector(Feature2D):
         self.device = str(device)
         self._model = load_model(model)
         self.upright = bool(whole_number(upright, "upright", 0, 1)) or self._model.spec.upright
-        self._model_name = str(model) if model in shipped_models() else os.path.abspath(model)
+        self._model_name = lasting_name(model, SUFFIX)
         self._pipeline = _shared_pipeline(self._model, engine_for(self.device))
         self._contrast_threshold = SIFT_CONTRAST_THRESHOLD
         self._sift_only = dict(_SIFT_ONLY)

@@ -1,7 +1,6 @@
 """What the pipeline and the matcher need from a device, and the CPU's way of providing it."""
 
 import functools
-import math
 import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, Protocol
@@ -102,11 +101,10 @@ class CpuEngine:
 
     def levels(self, grey: Array, shapes: Sequence[Shape]) -> Iterator[Array]:
         (level,) = grey
-        largest = scratch("normalized", math.prod(aligned(shapes[0])))
         for index, shape in enumerate(shapes):
             if index:
                 self.call(_kernels.shrink, level, level := scratch(f"level {index % 2}", *shape))
-            padded = largest[: math.prod(aligned(shape))].reshape(aligned(shape))
+            padded = scratch("normalized", *aligned(shape))
             self.call(_kernels.normalize_contrast, level, padded)
             yield padded[None]
 

@@ -35,7 +35,7 @@ def write_settings(target: object, name: str | None, settings: Mapping[str, Valu
             with replacing(path) as draft, _opener(path)(draft, "wt", encoding="utf-8") as file:
                 file.write(storage.releaseAndGetString())
         except OSError as error:
-            raise InputError(f"cannot write {path}: {error.strerror}") from error
+            raise InputError(str(error.strerror)) from error
     else:
         raise InputError("write takes a file name, or an open cv2.FileStorage and a name")
 

@@ -124,7 +124,7 @@ def test_speed_covers_every_interface_with_the_worst_ratio_first(run, tmp_path):
     assert all(any(word in name for name in results["cases"]) for word in words.split())
     worst = [list(case.values())[1] for case in results["cases"].values() if len(case) > 1]
     assert worst == sorted(worst)
-    assert results["640x480"]["Dense network"]["Million multiply-adds, bytes"] == "724"
+    assert results["640x480"]["Dense network"]["Million multiply-adds, bytes"] == "712"
 
 
 def test_the_other_benchmarks_run(run, monkeypatch):

@@ -118,8 +118,12 @@ def test_templates_teach_names_without_training_and_are_saved(parts, tmp_path):
             },
             BOX,
         )
+    with pytest.raises(InputError, match="call save"):
+        parts.write(tmp_path / "settings.yml")
     parts.save(tmp_path / "mine.cvparts")
-    mine = create_part_detector(tmp_path / "mine.cvparts")
+    parts.write(tmp_path / "settings.yml")
+    mine = create_part_detector(threshold=1)
+    mine.read(tmp_path / "settings.yml")
     assert mine.part_names == (*create_part_detector().part_names, "spare")
     np.testing.assert_allclose(
         places(mine, mine.detect(CAR, boxes=BOX))["spare"], WHEELS[1], atol=10

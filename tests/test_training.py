@@ -188,7 +188,7 @@ def test_training_with_a_teacher_lowers_its_loss(train, tmp_path, monkeypatch, c
 @pytest.mark.parametrize("seed", range(5))
 def test_warps_invert_and_know_their_rotation(seed):
     rng = np.random.default_rng(seed)
-    mild, strong = warps.random_warps(rng, 480, 640)
+    mild, strong = warps.random_warps(rng, 256, 480, 640)
     xy = rng.uniform(20, 236, (300, 2)).astype(np.float32)
     back, settled = strong.to_view(strong.to_photo(xy))
     assert (settled & (np.abs(back - xy).max(1) < 0.3)).mean() > 0.85

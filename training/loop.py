@@ -13,6 +13,7 @@ from .checkpoints import Checkpoint
 from .optimizer import Optimizer
 from .pairs import View, random_pair
 from .recipe import Recipe
+from .sampling import Sampling
 
 CHECKPOINT_STEPS = 500
 WARM_UP_STEPS = 100
@@ -33,12 +34,12 @@ class Schedule:
 class _Batches(Dataset[list[tuple[View, View]]]):
     """A step's pairs depend on its number alone, so a resumed run repeats an unbroken one."""
 
-    def __init__(self, photos: list[Path], schedule: Schedule) -> None:
-        self._photos, self._schedule = photos, schedule
+    def __init__(self, photos: list[Path], schedule: Schedule, sampling: Sampling) -> None:
+        self._photos, self._schedule, self._sampling = photos, schedule, sampling
 
     def __getitem__(self, step: int) -> list[tuple[View, View]]:
         rng = np.random.default_rng([self._schedule.seed, step, 0])
-        return [random_pair(rng, self._photos) for _ in range(self._schedule.pairs)]
+        return [random_pair(rng, self._photos, self._sampling) for _ in range(self._schedule.pairs)]
 
 
 def train(
@@ -55,7 +56,9 @@ def train(
     saved = Checkpoint(checkpoint, settings, {"recipe": recipe, "optimizer": optimizer})
     done, recent = saved.step, []
     steps = range(done, schedule.steps)
-    batches = DataLoader(_Batches(photos, schedule), None, sampler=steps, num_workers=workers)
+    batches = DataLoader(
+        _Batches(photos, schedule, recipe.sampling), None, sampler=steps, num_workers=workers
+    )
     progress = tqdm(steps, "training", schedule.steps, initial=done, unit="step", disable=None)
     for step, pairs in zip(progress, batches, strict=True):
         # Batches are small, so the last steps adapt to the fixed statistics that users will get.
@@ -81,7 +84,10 @@ def train(
 def validate(recipe: Recipe, photos: list[Path], steps: int) -> str:
     """The losses on fixed pairs from photos that training has not seen."""
     recipe.eval()
-    rng, batches = np.random.default_rng(0), _Batches(photos, Schedule("", steps, 2, 0, 0))
+    rng, batches = (
+        np.random.default_rng(0),
+        _Batches(photos, Schedule("", steps, 2, 0, 0), recipe.sampling),
+    )
     parts = [recipe(rng, batches[step], 1)[1] for step in range(steps)]
     return summary([{name: part.item() for name, part in each.items()} for each in parts])
 

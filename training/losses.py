@@ -4,8 +4,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .warps import CROP
-
 
 def wrap(angle: Tensor) -> Tensor:
     return (angle + torch.pi) % (2 * torch.pi) - torch.pi
@@ -15,9 +13,9 @@ def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
     return (values * mask).sum() / mask.sum().clamp(min=1)
 
 
-def matching_loss(similarity: Tensor, ignored: Tensor, counted: Tensor) -> Tensor:
+def matching_loss(similarity: Tensor, ignored: Tensor, counted: Tensor, sharpness: float) -> Tensor:
     """Two-way softmax over an (N, N) matrix of cosines whose diagonal holds the true pairs."""
-    logits = torch.add(ignored, similarity, alpha=14)
+    logits = torch.add(ignored, similarity, alpha=sharpness)
     exponentials = logits.exp()
     totals = exponentials.sum(0).log() + exponentials.sum(1).log()
     return masked_mean(totals / 2 - logits.diagonal(), counted)
@@ -46,9 +44,10 @@ def peak_loss(first: Tensor, second: Tensor, visible: Tensor) -> Tensor:
 
 def landmark_loss(scores: Tensor, xy: Tensor, counted: Tensor) -> Tensor:
     """Each of the (B, N, 2) points should be the peak of the 8x8 scores around it."""
-    pixels = (xy.floor()[..., None] + torch.arange(-3, 5, device=xy.device)).clamp(0, CROP - 1)
+    side = scores.shape[-1]
+    pixels = (xy.floor()[..., None] + torch.arange(-3, 5, device=xy.device)).clamp(0, side - 1)
     x, y = pixels.long().unbind(2)
-    windows = scores.flatten(1).gather(1, (y[..., None] * CROP + x[..., None, :]).flatten(1))
+    windows = scores.flatten(1).gather(1, (y[..., None] * side + x[..., None, :]).flatten(1))
     near_x, near_y = torch.exp(-(pixels - xy[..., None]).square()).unbind(2)
     near = (near_y[..., None] * near_x[..., None, :]).flatten(2)
     return masked_mean(-((windows.view_as(near).softmax(-1) * near).sum(-1) + 0.01).log(), counted)

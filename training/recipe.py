@@ -14,9 +14,9 @@ from . import losses, reference
 from .designs import SPEC
 from .network import FeatureNetwork
 from .pairs import View
+from .sampling import Sampling
 from .symmetry import Symmetry
-from .tracks import BEST_PEAKS, Tracks, follow
-from .warps import CROP
+from .tracks import Tracks, follow
 
 Parts = dict[str, Tensor]
 
@@ -26,6 +26,7 @@ class Batch:
     """A step's pairs and what the network made of them. Tensors hold every first view first."""
 
     pairs: list[tuple[View, View]]
+    sampling: Sampling
     rng: np.random.Generator
     progress: float  # Through the run, from 0 to 1.
     responses: Tensor
@@ -41,7 +42,7 @@ class Batch:
     def aligned_responses(self) -> tuple[Tensor, Tensor, Tensor]:
         """The first views' responses warped onto the second's, those, and where both are seen."""
         places = np.stack([second.warp.onto(first.warp).dense() for first, second in self.pairs])
-        grid = (self.responses.new_tensor(places) + 0.5) * (2 / CROP) - 1
+        grid = (self.responses.new_tensor(places) + 0.5) * (2 / self.sampling.side) - 1
         first, second = self.responses.chunk(2)
         aligned = F.grid_sample(first[:, None], grid, align_corners=False)[:, 0]
         inside = (grid[..., 0].abs() < 0.98) & (grid[..., 1].abs() < 0.98)
@@ -74,14 +75,15 @@ class Batch:
     def descriptor_losses(self, rows: Tensor) -> tuple[Parts, Tensor]:
         """The losses of the tracks' two-block rows, and which tracks they match."""
         first, second = rows.flatten(0, 1).chunk(2)
-        visible, ignored = self.tracks.visible.flatten(), self.tracks.confusable() * -40.0
+        visible, sharpness = self.tracks.visible.flatten(), self.sampling.sharpness
+        ignored = self.tracks.confusable(self.sampling.same_place) * -40.0
         split = SPEC.blocks[0]
         context = first[:, :split] @ second[:, :split].T
         similarity = torch.addmm(context, first[:, split:], second[:, split:].T)
         parts = {
-            "descriptor": losses.matching_loss(similarity, ignored, visible),
+            "descriptor": losses.matching_loss(similarity, ignored, visible, sharpness),
             # The pruning matcher shortlists by this block alone.
-            "context": losses.matching_loss(2 * context, ignored, visible),
+            "context": losses.matching_loss(2 * context, ignored, visible, sharpness),
         }
         return parts, losses.mutual(similarity + ignored).view_as(self.tracks.visible)
 
@@ -96,6 +98,7 @@ class Recipe(nn.Module, ABC):
 
     weights: Mapping[str, float]  # Of each loss.
     has_teacher: ClassVar = False
+    sampling: ClassVar = Sampling()
     # Stages before the last, by the share of the run at their end. Each is exported too.
     stages: ClassVar[dict[str, float]] = {}
 
@@ -117,20 +120,32 @@ class Recipe(nn.Module, ABC):
         """The total loss, and its parts with the share of keypoints found and matched."""
         network, device = self.network, next(self.parameters()).device
         responses, maps = network(_stacked(pairs, "image", device)[:, None].float())
-        tracks = follow(rng, pairs, network.scoring(responses))
+        tracks = follow(rng, self.sampling, pairs, network.scoring(responses))
         histograms = network.histograms(maps, tracks.xy)
         first, second = reference.histogram_angle(histograms.detach()).chunk(2)
         # Descriptors learn to bear the orientation's small errors, not its gross ones.
-        oriented = losses.wrap(first + tracks.turn - second).abs() < 0.45
+        oriented = losses.wrap(first + tracks.turn - second).abs() < self.sampling.same_angle
         angle = torch.cat([torch.where(oriented, first, second - tracks.turn), second])
         if network.spec.upright:
             angle, oriented = torch.zeros_like(angle), torch.ones_like(oriented)
 
-        batch = Batch(pairs, rng, progress, responses, maps, tracks, histograms, angle, oriented)
+        batch = Batch(
+            pairs,
+            self.sampling,
+            rng,
+            progress,
+            responses,
+            maps,
+            tracks,
+            histograms,
+            angle,
+            oriented,
+        )
         parts, matched = self.losses(batch)
         total = torch.stack([self.weights[name] * part for name, part in parts.items()]).sum()
         useful = tracks.found & oriented & matched
         shares = {"found": tracks.found, "oriented": oriented, "matched": matched, "useful": useful}
+        best = self.sampling.best_peaks
         for name, share in shares.items():
-            parts[name] = losses.masked_mean(share[:, :BEST_PEAKS], tracks.visible[:, :BEST_PEAKS])
+            parts[name] = losses.masked_mean(share[:, :best], tracks.visible[:, :best])
         return total, parts

@@ -8,11 +8,8 @@ from torch import Tensor
 
 from . import reference
 from .pairs import View
+from .sampling import Sampling
 from .warps import look_up
-
-BEST_PEAKS = 208  # In the second view of each pair.
-OTHER_PEAKS = 32  # Drawn from the rest, so that low scores stay calibrated.
-RIVAL_PEAKS = 420  # In the first view: a keypoint is found again if it lands on one of these.
 
 
 class Tracks(NamedTuple):
@@ -34,15 +31,20 @@ class Tracks(NamedTuple):
         """In every first view, and then in every second."""
         return torch.cat([self.xy_first, self.xy_second])
 
-    def confusable(self) -> Tensor:
-        """Which tracks are no negatives for each other: those within 4 px, and unseen ones."""
-        close = torch.block_diag(*(torch.cdist(self.xy_first, self.xy_first) < 4))
+    def confusable(self, pixels: float) -> Tensor:
+        """Which tracks are no negatives for each other: close ones, and unseen ones."""
+        close = torch.block_diag(*(torch.cdist(self.xy_first, self.xy_first) < pixels))
         return (close | ~self.visible.flatten()[:, None]).fill_diagonal_(False)
 
 
-def follow(rng: np.random.Generator, pairs: list[tuple[View, View]], scores: Tensor) -> Tracks:
+def follow(
+    rng: np.random.Generator, sampling: Sampling, pairs: list[tuple[View, View]], scores: Tensor
+) -> Tracks:
     """`scores` are the maps of every first view, and then of every second."""
-    each = [_follow(rng, *pair, scores[i], scores[len(pairs) + i]) for i, pair in enumerate(pairs)]
+    each = [
+        _follow(rng, sampling, *pair, scores[i], scores[len(pairs) + i])
+        for i, pair in enumerate(pairs)
+    ]
     return Tracks(*map(torch.stack, zip(*each, strict=True)))
 
 
@@ -54,12 +56,17 @@ def _best_peaks(score: Tensor, ranks: list[int]) -> Tensor:
 
 
 def _follow(
-    rng: np.random.Generator, first: View, second: View, score_first: Tensor, score_second: Tensor
+    rng: np.random.Generator,
+    sampling: Sampling,
+    first: View,
+    second: View,
+    score_first: Tensor,
+    score_second: Tensor,
 ) -> Tracks:
-    rest = BEST_PEAKS + rng.integers(1000, size=OTHER_PEAKS)
-    chosen = _best_peaks(score_second, [*range(BEST_PEAKS), *rest.tolist()])
+    rest = sampling.best_peaks + rng.integers(1000, size=sampling.other_peaks)
+    chosen = _best_peaks(score_second, [*range(sampling.best_peaks), *rest.tolist()])
     xy, score = reference.centroids(score_second, chosen)
-    rivals = _best_peaks(score_first, list(range(RIVAL_PEAKS)))
+    rivals = _best_peaks(score_first, list(range(sampling.rival_peaks)))
     rival_xy, rival_score = reference.centroids(score_first, rivals)
 
     points = xy.detach().cpu().numpy()

@@ -1,6 +1,7 @@
 """Random geometry: how the pixels of a square view lie on a photo."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import cv2
@@ -9,15 +10,16 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
-CROP = 256
-_PIXELS = np.stack(np.meshgrid(*[np.arange(CROP, dtype=np.float32)] * 2), -1)
-_MIDDLE = (CROP - 1) / 2
+
+@cache
+def _pixels(side: int) -> Array:
+    return np.stack(np.meshgrid(*[np.arange(side, dtype=np.float32)] * 2), -1)
 
 
 def smooth_noise(
     rng: np.random.Generator,
     cells: int | np.integer[Any],
-    shape: tuple[int, ...] = (CROP, CROP),
+    shape: tuple[int, ...],
     channels: int = 1,
 ) -> Array:
     """A random field of about unit spread that varies `cells` times across."""
@@ -42,7 +44,7 @@ class Warp:
     displacement: Array
 
     def dense(self) -> Array:
-        return _project(self.homography, _PIXELS + self.displacement)
+        return _project(self.homography, _pixels(len(self.displacement)) + self.displacement)
 
     def onto(self, other: "Warp") -> "Warp":
         """This warp with another view, which has no displacement, in the photo's place."""
@@ -58,7 +60,8 @@ class Warp:
             xy = target - look_up(self.displacement, xy)
         # The iteration settles everywhere but on points that parallax hides.
         settled = np.abs(xy + look_up(self.displacement, xy) - target).max(1) < 0.2
-        return xy, settled & (np.abs(xy - _MIDDLE).max(1) < _MIDDLE - margin)
+        middle = (len(self.displacement) - 1) / 2
+        return xy, settled & (np.abs(xy - middle).max(1) < middle - margin)
 
     def upright_angle(self, xy: Array) -> Array:
         """The angle, at points of the view, of the rotation nearest to the photo's frame."""
@@ -73,45 +76,53 @@ def rotation(angle: float) -> Array:
     return np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
 
 
-def _homography(rng: np.random.Generator, centre: Array, zoom: float, tilt: float) -> Array:
+def _homography(
+    rng: np.random.Generator, side: int, centre: Array, zoom: float, tilt: float
+) -> Array:
     stretch = np.diag([tilt**0.7, tilt**-0.3]) / zoom
     first, second = rng.uniform(0, 2 * np.pi, 2)
     centred = np.eye(3)
     centred[:2, :2] = rotation(first) @ stretch @ rotation(second)
     centred[2, :2] = rng.uniform(-1, 1, 2) * 1e-3 * min(tilt - 0.8, 1)
     before, after = np.eye(3), np.eye(3)
-    before[:2, 2], after[:2, 2] = -_MIDDLE, centre
+    before[:2, 2], after[:2, 2] = -(side - 1) / 2, centre
     return np.asarray(after @ centred @ before)
 
 
-def _centre(rng: np.random.Generator, height: int, width: int) -> Array:
+def _centre(rng: np.random.Generator, side: int, height: int, width: int) -> Array:
     size = np.array([width, height])
-    return size / 2 + rng.uniform(-1, 1, 2) * np.maximum(size / 2 - 0.45 * CROP, 0)
+    return size / 2 + rng.uniform(-1, 1, 2) * np.maximum(size / 2 - 0.45 * side, 0)
 
 
-def rig_warps(rng: np.random.Generator, height: int, width: int) -> tuple[Warp, Warp]:
+def rig_warps(rng: np.random.Generator, side: int, height: int, width: int) -> tuple[Warp, Warp]:
     """Two views as sensors on one rig would have: up to 25 degrees and 25% of scale apart."""
-    first = _homography(rng, _centre(rng, height, width), np.exp(rng.uniform(-0.2, 0.2)), 1.1)
+    first = _homography(
+        rng, side, _centre(rng, side, height, width), np.exp(rng.uniform(-0.2, 0.2)), 1.1
+    )
     between = np.eye(3)
     degrees, zoom = rng.uniform(-25, 25), 1.25 ** rng.uniform(-1, 1)
-    between[:2] = cv2.getRotationMatrix2D((_MIDDLE, _MIDDLE), degrees, zoom)
+    between[:2] = cv2.getRotationMatrix2D([(side - 1) / 2] * 2, degrees, zoom)
     between[:2, 2] += rng.normal(0, 8, 2)
-    return Warp(first, np.zeros_like(_PIXELS)), Warp(first @ between, np.zeros_like(_PIXELS))
+    return Warp(first, np.zeros_like(_pixels(side))), Warp(
+        first @ between, np.zeros_like(_pixels(side))
+    )
 
 
-def random_warps(rng: np.random.Generator, height: int, width: int) -> tuple[Warp, Warp]:
+def random_warps(rng: np.random.Generator, side: int, height: int, width: int) -> tuple[Warp, Warp]:
     """Two views of one part of a photo: a mild one, and one with tilt, relief and parallax."""
-    centre = _centre(rng, height, width)
+    centre = _centre(rng, side, height, width)
     zoom, ratio = np.exp(rng.uniform(-0.15, 0.1)), np.exp(rng.uniform(-0.28, 0.28))
-    mild = _homography(rng, centre, zoom / ratio**0.5, rng.uniform(1, 1.15))
+    mild = _homography(rng, side, centre, zoom / ratio**0.5, rng.uniform(1, 1.15))
     tilt = 2.5 ** (rng.random() ** 1.7)
-    strong = _homography(rng, centre + rng.normal(0, 10, 2), zoom * ratio**0.5, tilt)
+    strong = _homography(rng, side, centre + rng.normal(0, 10, 2), zoom * ratio**0.5, tilt)
 
-    displacement = smooth_noise(rng, 4, channels=2) * rng.uniform(0, 4)
+    displacement = smooth_noise(rng, 4, (side, side), channels=2) * rng.uniform(0, 4)
     if rng.random() < 0.6:
         # As with a moving camera, relief and nearer objects shift along one direction.
-        nearer = np.clip((smooth_noise(rng, rng.integers(3, 7)) - 0.4) * 40, 0, 1)
-        depth = nearer * rng.uniform(0, 14) + smooth_noise(rng, 9) * rng.uniform(0, 2.5)
+        nearer = np.clip((smooth_noise(rng, rng.integers(3, 7), (side, side)) - 0.4) * 40, 0, 1)
+        depth = nearer * rng.uniform(0, 14) + smooth_noise(rng, 9, (side, side)) * rng.uniform(
+            0, 2.5
+        )
         direction = rotation(rng.uniform(0, 2 * np.pi))[0].tolist()
         displacement += cv2.merge([depth * direction[0], depth * direction[1]])
-    return Warp(mild, np.zeros_like(_PIXELS)), Warp(strong, displacement)
+    return Warp(mild, np.zeros_like(_pixels(side))), Warp(strong, displacement)

@@ -9,12 +9,12 @@ from typing import Any
 import cv2
 import numpy as np
 
-from cvlearnedkp import MultiScale, create_detector, create_part_detector
+from cvlearnedkp import MultiScale, _kernels, create_detector, create_part_detector
 from cvlearnedkp.model_file import shipped_models
 
 from ..methods import ONNX, create_method
 from ..pairs import Array
-from .cases import FULL_HD, HUGE, NINE_MP, VGA, Case, Inputs, Size, bound, label
+from .cases import FULL_HD, HUGE, NINE_MP, VGA, Call, Case, Inputs, Size, bound, label
 
 SIZES = (64, 64), (321, 243), VGA, (1001, 751), FULL_HD, NINE_MP, HUGE
 BUDGET = 2048
@@ -49,6 +49,12 @@ def sizes(inputs: Inputs) -> Iterator[Case]:
     for size, budget in itertools.product((VGA, FULL_HD), (200, 20_000, 0)):
         yield from _whole(inputs, size, budget, inputs.rivals if budget else [])
     yield from _whole(inputs, NINE_MP, 0, [])
+    if "avx512" in _kernels.supported_isas():
+        for size in VGA, FULL_HD:
+            for case in _whole(inputs, size, BUDGET, both_ways):
+                yield Case(
+                    f"{case.name}, ours held to AVX2", partial(_in_avx2, case.ours), case.rivals
+                )
 
     images = [inputs.image((500 + 37 * step, 560 - 19 * step)) for step in range(9)]
     methods = {
@@ -56,6 +62,12 @@ def sizes(inputs: Inputs) -> Iterator[Case]:
     }
     calls = bound({name: partial(_each, method) for name, method in methods.items()}, images)
     yield Case("`detectAndCompute`, 9 images of changing size", calls.pop("fast"), calls)
+
+
+def _in_avx2(call: Call) -> None:
+    _kernels.use_isa("avx2")
+    call()
+    _kernels.use_isa("avx512")
 
 
 def _each(call: Callable[[Array], object], images: list[Array]) -> list[object]:

@@ -10,6 +10,7 @@ from typing import Any
 from unittest import mock
 
 import numpy as np
+import torch
 
 from cvlearnedkp import _kernels, create_detector
 from cvlearnedkp.engine import aligned
@@ -48,7 +49,7 @@ def machine_peaks() -> dict[str, float]:
         *(product("rectify", n + 1) for n in range(depth)),
     ]
     wide = IntegerGraph(Program([width], [*layers, product("convolve", depth + 1)], [depth + 2]))
-    square = np.ones((1536, 1536), np.float32)
+    square = torch.ones(1536, 1536)
     sources, targets = np.ones((2, thread_count(), 1 << 24), np.float32)
     with ThreadPoolExecutor(thread_count()) as threads:
         copying = _least_seconds(lambda: list(threads.map(np.copyto, targets, sources)))

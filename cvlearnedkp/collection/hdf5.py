@@ -153,7 +153,7 @@ def _stored_digests(
         if attributes.get(key) != value:
             raise InputError(
                 f"{path} holds features made with {key} {attributes.get(key)}, not {value}; "
-                "use the same settings or choose another output"
+                "use the same model and settings, or choose another output"
             )
     return digests
 

@@ -73,7 +73,7 @@ def read_coco(
         raise
     except KeyError as error:
         raise InputError(f"{path} is not COCO keypoints JSON: {where} lacks {error}") from error
-    except (TypeError, ValueError, AttributeError) as error:
+    except (TypeError, ValueError, AttributeError, OverflowError) as error:
         raise InputError(f"{path} is not COCO keypoints JSON: in {where}, {error}") from error
     if not objects:
         raise InputError(f"{path} has no '{chosen['name']}' with a visible keypoint")

@@ -11,15 +11,17 @@ from typing import Any
 import cv2
 import numpy as np
 
+from ..archive import lasting_name
 from ..arguments import real_number
 from ..errors import InputError
 from ..feature2d import Feature2D, Rows
 from ..files import check_output
 from ..images import Grey, Image, as_bgr
 from ..keypoints import KeyPoints, keypoint_geometry
+from ..settings import read_settings, write_settings
 from .annotations import BOX_PADDING, Annotated, read_coco
 from .crops import Array, Box, as_boxes, box_around
-from .model_file import PartModel, load_part_model
+from .model_file import SUFFIX, PartModel, load_part_model
 from .pipeline import PartPipeline, Seen
 
 DEFAULT_THRESHOLD = 0.15
@@ -39,8 +41,11 @@ class PartDetector(Feature2D):
     `class_id` is an index into `part_names`, and its `octave` is the index of its box.
     """
 
-    def __init__(self, model: PartModel, threshold: float = DEFAULT_THRESHOLD) -> None:
-        self._model, self._boxes = model, None
+    def __init__(
+        self, model: PartModel, threshold: float = DEFAULT_THRESHOLD, name: str = ""
+    ) -> None:
+        """`name` opens the model again, and is empty while it has templates that are not saved."""
+        self._model, self._model_name, self._boxes = model, name, None
         self.setThreshold(threshold)
         if model.templates.rows.shape[1] != self.descriptorSize():
             raise InputError("the part model is damaged: its templates do not fit its network")
@@ -158,11 +163,29 @@ class PartDetector(Feature2D):
 
     def _add(self, objects: list[tuple[tuple[str, ...], Array]]) -> None:
         self._model = replace(self._model, templates=self._model.templates.with_objects(objects))
+        self._model_name = ""
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model with its templates, for `create_part_detector` to open."""
         check_output(Path(path), [])
         self._model.save(Path(path))
+        self._model_name = os.path.abspath(path)
+
+    def _settings(self) -> dict[str, Any]:
+        name, model = self.getDefaultName(), self._model_name
+        return {"name": name, "model": model, "threshold": self._threshold}
+
+    def write(self, fileName: Any = None, name: str | None = None, *, fs: Any = None) -> None:
+        """Save the model's name and the threshold, as the feature detector's `write` does."""
+        if not self._model_name:
+            raise InputError("settings cannot hold the added templates; call save first")
+        write_settings(fileName if fs is None else fs, name, self._settings())
+
+    def read(self, fileName: Any) -> None:
+        stored = read_settings(fileName, self._settings())
+        vars(self).update(
+            vars(create_part_detector(stored["model"], threshold=stored["threshold"]))
+        )
 
     def getThreshold(self) -> float:
         return self._threshold
@@ -186,4 +209,4 @@ def create_part_detector(
         model: "car", or the path of a model that you trained.
         threshold: The least probability of a part's blob. Raise it for fewer, surer parts.
     """
-    return PartDetector(load_part_model(model), threshold)
+    return PartDetector(load_part_model(model), threshold, lasting_name(model, SUFFIX))

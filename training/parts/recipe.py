@@ -21,14 +21,14 @@ from .network import PartNetwork, hypercolumns
 from .pairing import pairable
 from .views import View, can_mirror, mirrored, render
 
-MARGIN = 0.3
-WEIGHTS = {"hinge": 1.0, "logistic": 10.0}
+MARGIN, LONE_MARGIN = 0.3, 0.1
+WEIGHTS = {"hinge": 1.0, "lone": 4.0, "logistic": 10.0}
 PART_WEIGHT = 2.0  # Of a pixel within a disc, against one outside.
 CACHE_BYTES = 4 << 30
 
 
-def hinge_loss(rows: Tensor, labels: Tensor, paired: Tensor) -> Tensor:
-    """Over every triplet of paired objects: (B, N, C) unit rows, and labels padded with -1."""
+def matching_losses(rows: Tensor, labels: Tensor, paired: Tensor) -> dict[str, Tensor]:
+    """Over every two paired objects: (B, N, C) unit rows, and labels padded with -1."""
     first, second = paired.nonzero().T
     cosines = torch.einsum("anc,bmc->abnm", rows, rows)[first, second]
     own, others = labels[first][:, :, None], labels[second][:, None]
@@ -36,8 +36,17 @@ def hinge_loss(rows: Tensor, labels: Tensor, paired: Tensor) -> Tensor:
     same, different = real & (own == others), real & (own != others)
     gaps = cosines[..., :, None] - cosines[..., None, :]
     triplets = same[..., :, None] & different[..., None, :]
-    # Most triplets soon clear the margin, and would dilute the few that tell left from right.
-    return masked_mean(MARGIN - gaps, triplets & (gaps < MARGIN))
+
+    # Two parts that each lack a counterpart would choose each other, and pass the cross check.
+    # So each should be nearer to some part that has one, which will not choose it back.
+    lone, taken = ~same.any(2, keepdim=True), same.any(1, keepdim=True)
+    excess = cosines - cosines.masked_fill(~taken, -1).amax(2, keepdim=True) + LONE_MARGIN
+    strays = real & lone & ~taken & taken.any(2, keepdim=True)
+    return {
+        # Most triplets soon clear the margin, and would dilute the few that tell left from right.
+        "hinge": masked_mean(MARGIN - gaps, triplets & (gaps < MARGIN)),
+        "lone": masked_mean(F.relu(excess), strays),
+    }
 
 
 class PartRecipe:
@@ -72,7 +81,7 @@ class PartRecipe:
         labels = pad_sequence(named, True, -1).to(device)
         paired = torch.from_numpy(self._pairable[np.ix_(chosen, chosen)]).to(device)
         return {
-            "hinge": hinge_loss(hypercolumns(maps, xy), labels, paired),
+            **matching_losses(hypercolumns(maps, xy), labels, paired),
             "logistic": F.binary_cross_entropy_with_logits(
                 logits, masks, pos_weight=logits.new_tensor(PART_WEIGHT)
             ),

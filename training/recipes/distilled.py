@@ -11,17 +11,18 @@ from .. import losses
 from ..designs import SPEC, Design
 from ..network import Dense, steered_network
 from ..recipe import Batch, Parts, Recipe
+from ..sampling import Sampling
 from ..warps import look_up
 
 WEIGHTS = {
     "descriptor": 1.0,
     "context": 0.25,
     "teacher": 8.0,
-    "landmarks": 1.0,
-    "praise": 4.0,
+    "landmarks": 0.4,
+    "praise": 1.5,
     "orientation": 0.7,
     "peaks": 0.25,
-    "position": 1.5,
+    "position": 3.0,
     "reliability": 2.0,
     "ranking": 0.05,
     "silence": 10.0,
@@ -31,6 +32,10 @@ WEIGHTS = {
 class DistilledRecipe(Recipe):
     weights = WEIGHTS
     has_teacher: ClassVar = True
+    # In smaller views, the outer rings of most keypoints reach past the edge.
+    sampling: ClassVar = Sampling(
+        384, 448, 64, 920, 320, same_place=2.5, same_angle=0.7, sharpness=22
+    )
 
     def __init__(self, design: Design) -> None:
         dense = Dense(design)

@@ -16,7 +16,6 @@ from ..designs import DESIGNS, SPEC
 from ..extrema import Extrema, filtered_cells
 from ..network import SCORE_CELL, Dense, steered_network
 from ..recipe import Batch, Parts, Recipe
-from ..warps import CROP
 
 Form = Literal["linear", "nonlinear", "deep"]
 
@@ -123,8 +122,8 @@ def _quadruple_loss(batch: Batch) -> Tensor:
     steps = np.stack([np.cos(turns), np.sin(turns)], -1) * np.array(DISTANCES)[:, None]
     others = [anchors.roll(shift, 1) for shift in EXTREMA_APART]
     xy = torch.cat([anchors, anchors + anchors.new_tensor(steps), *others], 2)
-    xy = xy.round().clamp(0, CROP - 1)
-    pixels = (xy[..., 1] * CROP + xy[..., 0]).long()
+    xy = xy.round().clamp(0, batch.sampling.side - 1)
+    pixels = (xy[..., 1] * batch.sampling.side + xy[..., 0]).long()
     first, second, visible = (
         each.gather(1, pixels.flatten(1)).view_as(pixels) for each in (first, second, visible)
     )

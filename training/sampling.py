@@ -1,0 +1,15 @@
+"""How large a recipe's views are, and how their keypoints are drawn and judged."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Sampling:
+    side: int = 256  # Of a view, in pixels.
+    best_peaks: int = 208  # Followed from the second view of each pair.
+    other_peaks: int = 32  # Drawn from the rest, so that low scores stay calibrated.
+    rival_peaks: int = 420  # In the first view: a keypoint is found again if it lands on one.
+    labels: int = 160  # The teacher's keypoints in each view.
+    same_place: float = 4  # Pixels within which two keypoints are no negatives for each other.
+    same_angle: float = 0.45  # Radians of error in the orientation that descriptors learn to bear.
+    sharpness: float = 14  # The inverse temperature of the descriptors' softmax.
