@@ -50,9 +50,9 @@ def write_toys(folder, count):
     return folder / "toys.json"
 
 
-def drawn_car(paint=(40, 40, 170)):
+def drawn_car(paint=(170, 170, 170)):
     """A car that faces left, and the middles of its front and back wheels."""
-    image = np.full((300, 640, 3), (215, 205, 200), np.uint8)
+    image = np.full((300, 640, 3), (235, 225, 220), np.uint8)
     image[235:] = 120
     outline = [40, 225, 34, 180, 62, 152, 185, 135, 262, 78, 425, 74, 505, 125, 596, 138, 606, 222]
     cv2.fillPoly(image, [np.int32(outline).reshape(-1, 2)], paint, cv2.LINE_AA)
@@ -61,6 +61,10 @@ def drawn_car(paint=(40, 40, 170)):
     for x in 208, 344:
         cv2.line(image, (x, 135), (x, 220), (20, 20, 30), 1, cv2.LINE_AA)
     cv2.ellipse(image, (66, 166), (25, 8), -15, 0, 360, (240, 240, 235), cv2.FILLED, cv2.LINE_AA)
+    cv2.rectangle(image, (566, 146), (599, 168), (30, 30, 200), cv2.FILLED)
+    cv2.ellipse(image, (232, 130), (15, 10), 0, 0, 360, (30, 30, 30), cv2.FILLED, cv2.LINE_AA)
+    for x in 305, 440:
+        cv2.line(image, (x, 150), (x + 24, 150), (50, 50, 50), 4, cv2.LINE_AA)
     wheels = (142, 218), (492, 218)
     for middle in wheels:
         cv2.circle(image, middle, 46, (20, 20, 20), cv2.FILLED, cv2.LINE_AA)
