@@ -100,10 +100,11 @@ def test_a_crop_shows_each_point_where_its_matrix_says(box):
     )
 
 
-def test_only_the_most_similar_25_objects_vote():
+@pytest.mark.parametrize(("others", "similar"), [(900, 14), (20, 2)])
+def test_only_the_most_similar_objects_vote(others, similar):
     axes = np.eye(8, dtype=np.float32)
     alike, unlike = (("a", "b"), axes[:2]), (("b", "c"), axes[[0, 3]] + axes[4])
-    templates = Templates.none(8).with_objects([unlike] * 90 + [alike] * 20)
+    templates = Templates.none(8).with_objects([unlike] * others + [alike] * similar)
     assert [templates.names[label] for label in templates.vote(axes[[1, 0]])] == ["b", "a"]
 
 

@@ -1,5 +1,6 @@
 """Naming an object's keypoints by a vote among the annotated objects that it resembles most."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from .crops import Array
 
 VOTERS = 25
+MOST_VOTING = 1 / 8  # Of a small set of objects. The others show it from other sides.
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +65,8 @@ class Templates:
         cosines = np.einsum("pc,kc->pk", self._units, descriptors)[parts]
         nearest, best = cosines.argmax(1), cosines.max(1)  # (objects, keypoints)
         mutual = best == np.take_along_axis(cosines.max(2), nearest, 1)
-        voters = np.argsort(-(best * mutual).sum(1), kind="stable")[:VOTERS]
+        seats = min(VOTERS, math.ceil(MOST_VOTING * len(self.counts)))
+        voters = np.argsort(-(best * mutual).sum(1), kind="stable")[:seats]
         labels = self.labels[np.take_along_axis(parts, nearest, 1)[voters]]
         # A match that is not mutual counts only for a keypoint that has no other.
         weights = (best * np.where(mutual, 1, 1e-3))[voters]
