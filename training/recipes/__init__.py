@@ -6,12 +6,13 @@ from functools import partial
 from ..designs import DESIGNS
 from ..recipe import Recipe
 from .cross_sensor import CrossSensorRecipe
-from .distilled import DistilledRecipe
+from .distilled import DistilledRecipe, LargeViewRecipe
 from .quad import QuadRecipe
 from .siamese import SiameseRecipe
 
 RECIPES: dict[str, Callable[[], Recipe]] = {
-    **{name: partial(DistilledRecipe, design) for name, design in DESIGNS.items()},
+    "fast": partial(LargeViewRecipe, DESIGNS["fast"]),
+    "accurate": partial(DistilledRecipe, DESIGNS["accurate"]),
     "rank-linear": partial(QuadRecipe, "linear"),
     "rank-nonlinear": partial(QuadRecipe, "nonlinear"),
     "rank-deep": partial(QuadRecipe, "deep"),

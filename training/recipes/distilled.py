@@ -18,11 +18,11 @@ WEIGHTS = {
     "descriptor": 1.0,
     "context": 0.25,
     "teacher": 8.0,
-    "landmarks": 0.4,
-    "praise": 1.5,
+    "landmarks": 1.0,
+    "praise": 4.0,
     "orientation": 0.7,
     "peaks": 0.25,
-    "position": 3.0,
+    "position": 1.5,
     "reliability": 2.0,
     "ranking": 0.05,
     "silence": 10.0,
@@ -32,10 +32,6 @@ WEIGHTS = {
 class DistilledRecipe(Recipe):
     weights = WEIGHTS
     has_teacher: ClassVar = True
-    # In smaller views, the outer rings of most keypoints reach past the edge.
-    sampling: ClassVar = Sampling(
-        384, 448, 64, 920, 320, same_place=2.5, same_angle=0.7, sharpness=22
-    )
 
     def __init__(self, design: Design) -> None:
         dense = Dense(design)
@@ -69,6 +65,15 @@ class DistilledRecipe(Recipe):
         # A Newton-Schulz iteration keeps it a rotation.
         turn = self.to_teacher
         turn.copy_(1.5 * turn - 0.5 * turn @ turn.T @ turn)
+
+
+class LargeViewRecipe(DistilledRecipe):
+    """In small views the outer rings of most keypoints reach past the edge, and learn little."""
+
+    weights = WEIGHTS | {"landmarks": 0.4, "praise": 1.5, "position": 3.0}
+    sampling: ClassVar = Sampling(
+        384, 448, 64, 920, 320, same_place=2.5, same_angle=0.7, sharpness=22
+    )
 
 
 def _praise_loss(batch: Batch) -> Tensor:
