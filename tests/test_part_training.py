@@ -104,10 +104,13 @@ def test_the_kernels_gather_the_hypercolumn_that_is_trained(backbone, width):
     assert found.shape == (3, width) and np.linalg.norm(found - wanted.numpy(), axis=1).max() < 0.03
 
 
-def test_the_hinge_is_the_margin_less_the_gap_in_cosine():
+def test_each_loss_is_its_margin_less_the_gap_in_cosine():
     rows = torch.tensor([[[1, 0], [0, 1]], [[0.8, 0.6], [0.6, 0.8]]])
     labels, paired = torch.tensor([[0, -1], [0, 1]]), torch.tensor([[0, 1], [0, 0]]).bool()
-    assert recipe.hinge_loss(rows, labels, paired) == pytest.approx(0.3 - (0.8 - 0.6))
+    assert recipe.matching_losses(rows, labels, paired)["hinge"] == pytest.approx(0.3 - (0.8 - 0.6))
+    # Parts 1 and 2 have no counterparts, and are nearer to each other than to part 0.
+    labels = torch.tensor([[0, 1], [0, 2]])
+    assert recipe.matching_losses(rows, labels, paired)["lone"] == pytest.approx(0.8 - 0.6 + 0.1)
 
 
 def test_objects_are_paired_by_the_papers_rule_or_by_shared_parts():

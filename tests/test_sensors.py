@@ -6,7 +6,7 @@ import pytest
 from scenes import photo, transfer, turned, write_images
 from skimage import data
 
-from cvlearnedkp import InputError, create_detector, match_features
+from cvlearnedkp import InputError, create_detector, detail, match_features
 from cvlearnedkp.cli import main
 from cvlearnedkp.sensors import sensor_grey
 
@@ -82,3 +82,9 @@ def test_the_command_matches_a_narrow_band_of_inverted_counts(tmp_path, capsys):
     assert main(arguments) == 0
     assert int(capsys.readouterr().out.split()[0]) > 300
     assert cv2.imread(f"{tmp_path}/m.png")[:, 800:].std() > 30
+
+
+def test_detail_passes_raw_values_to_a_cross_sensor_model(image):
+    detector, kelvin = create_detector(50, model="rgb-thermal"), 29_300 + image[..., 1].astype("u2")
+    found = detail.computeImageFeatures2(detector, kelvin).descriptors.get()
+    np.testing.assert_array_equal(found, detector.detectAndCompute(kelvin)[1])

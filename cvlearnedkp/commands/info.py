@@ -7,8 +7,10 @@ import cv2
 import numpy as np
 
 from .. import __version__, _kernels
+from ..archive import shipped_files
 from ..engine import cuda_problem
 from ..model_file import load_model, shipped_models
+from ..parts.model_file import SUFFIX
 from ..threads import thread_count
 
 
@@ -29,6 +31,7 @@ def run(arguments: argparse.Namespace) -> int:
         "Threads": thread_count(),
         "CUDA": f"not usable: {problem}" if (problem := cuda_problem()) else "ready",
         "Models": ", ".join(f"{name} ({load_model(name).identity})" for name in shipped_models()),
+        "Part models": ", ".join(shipped_files(SUFFIX)),
     }
     for name, value in facts.items():
         print(f"{name:14}{value}")

@@ -87,7 +87,7 @@ class PartDetector(Feature2D):
         if self._boxes is not None:
             return as_boxes(self._boxes, bgr.shape)
         whole = Box(0, 0, *bgr.shape[1::-1])
-        sure = self._pipeline.look(bgr, whole).blobs(SURE).xy
+        sure = self._pipeline.look(bgr, whole).blobs(SURE).xy.clip(0, whole[2:])
         if len(sure) < LEAST_SURE_PARTS:
             return [whole]
         return as_boxes(box_around(sure, 2 * BOX_PADDING), bgr.shape)

@@ -1,4 +1,4 @@
-"""The quadruple siamese network's batches and its two losses.
+"""The quadruple siamese network's batches and its losses.
 
 The four branches share their weights and are convolutional, so one pass over each object serves
 them all: a triplet's three hypercolumns are read from those maps, not from patches of their own.
