@@ -81,6 +81,9 @@ def models(inputs: Inputs) -> Iterator[Case]:
     for size in (64, 64), NINE_MP:
         yield from _whole(inputs, size, BUDGET, [], model="accurate")
     image, parts = inputs.image(VGA), create_part_detector()
+    methods = {name: create_method(name, BUDGET) for name in ("SIFT", "fast")}
+    upright = partial(create_detector(BUDGET, upright=True).detectAndCompute, image)
+    yield Case(f"`detectAndCompute`, {label(VGA)}, upright", upright, bound(methods, image))
     yield Case("Parts in one box", partial(parts.detectAndCompute, image, boxes=(0, 0, *VGA)), {})
 
 
