@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 MOST_KEPT_VALUES = 4 << 20  # For each name. NumPy gives larger arrays huge pages.
+MOST_KEPT_BYTES = 150_000_000  # By one thread. No single size of image needs as much.
 
 
 class _Buffers(threading.local):
@@ -26,4 +27,6 @@ def scratch(name: str, *shape: int) -> NDArray[np.float32]:
         buffer = spare[-spare.ctypes.data % 64 // 4 :]  # Starts on a cache line.
         if size <= MOST_KEPT_VALUES:
             _buffers.by_name[name] = buffer
+            if sum(each.nbytes for each in _buffers.by_name.values()) > MOST_KEPT_BYTES:
+                _buffers.by_name.clear()
     return buffer[:size].reshape(shape)

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from children import run_python
 
-from cvlearnedkp import InputError, MultiScale, create_detector, create_matcher
+from cvlearnedkp import InputError, MultiScale, create_detector, create_matcher, workspace
 
 
 def assert_same(found, wanted):
@@ -115,3 +115,9 @@ def test_memory_levels_off_over_10000_calls_of_varying_size():
     )
     first, *_, last = (int(pages) * 4096 for pages in result.stdout.split())
     assert last - first < 8e6
+
+
+def test_a_thread_keeps_a_bounded_amount_of_scratch():
+    for index in range(40):
+        workspace.scratch(f"buffer {index}", 3 << 20)
+    assert sum(each.nbytes for each in workspace._buffers.by_name.values()) <= 150e6
