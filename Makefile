@@ -31,11 +31,11 @@ sanitize: .venv/built .venv/tools
 	.ci/sanitize
 
 # Compiles and links the extension for 64-bit Arm. Nothing runs it.
+FOR_ARM := CMAKE_SYSTEM_NAME=Linux;CMAKE_SYSTEM_PROCESSOR=aarch64
 arm-check: .venv/built
-	CXX=aarch64-linux-gnu-g++ CXXFLAGS=-O1 $(BIN)/pip wheel --quiet --no-deps --wheel-dir build/arm . \
-	  -Ccmake.build-type=None -Cinstall.strip=false -Ccmake.define.CVLEARNEDKP_CUDA=OFF \
-	  -Ccmake.define.CVLEARNEDKP_STRICT=ON \
-	  -Ccmake.define.CMAKE_SYSTEM_NAME=Linux -Ccmake.define.CMAKE_SYSTEM_PROCESSOR=aarch64
+	CXX=aarch64-linux-gnu-g++ CXXFLAGS=-O1 \
+	  SKBUILD_CMAKE_DEFINE="CVLEARNEDKP_CUDA=OFF;CVLEARNEDKP_STRICT=ON;$(FOR_ARM)" \
+	  $(BIN)/pip wheel --quiet --no-deps -Ccmake.build-type=None --wheel-dir build/arm .
 
 # Offline, in the current environment. docs/cuda.md lists what it needs.
 KERNEL_TESTS := -m pytest -q -m gpu tests/test_centroid_kernel.py \
