@@ -174,3 +174,17 @@ def test_polygons_and_tables_become_keypoints(tmp_path):
         (1, 2, 30, 40),
         (126, 8),
     )
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("imgPath;keyptClass\na.jpg;46\n", "line 1 .* 'keyptClass', between commas"),
+        ("imgPath, keyptClass\r\n  \r\n,\r\nbus.jpg, 35\r\na.jpg, x\r\n", "line 5 .*'x'"),
+        ("imgPath,keyptClass\n", "no cars"),
+    ],
+)
+def test_a_bad_table_is_named_with_its_line(tmp_path, text, cause):
+    (tmp_path / "cars.csv").write_bytes(text.encode("utf-8-sig"))
+    with pytest.raises(SystemExit, match=cause):
+        convert.main([str(tmp_path / "cars.csv"), "-o", str(tmp_path / "out.json")])

@@ -70,15 +70,24 @@ def from_polygons(path: Path) -> list[Annotated]:
 def from_csv(path: Path) -> list[Annotated]:
     """El Banani's table, with a row for each visible keypoint. Only its cars are taken."""
     cars = defaultdict(list)
-    for row in csv.DictReader(io.StringIO(read_bytes(path).decode("utf-8-sig"), newline="")):
-        if name := CSV_CAR_PARTS.get(int(row["keyptClass"])):
-            left, top, right, bottom = (
-                float(row[f"bbox{c}"]) for c in ("TLX", "TLY", "BRX", "BRY")
-            )
-            box = Box(left, top, right - left + 1, bottom - top + 1)
-            view = Viewpoint(float(row["azimuthClass"]), float(row["elevationClass"]))
-            xy = float(row["imgKeyptX"]), float(row["imgKeyptY"])
-            cars[path.parent / row["imgPath"], box, view].append((name, xy))
+    text = io.StringIO(read_bytes(path).decode("utf-8-sig"), newline="")
+    rows = csv.DictReader(text, restval="", skipinitialspace=True)
+    for row in (row for row in rows if any(row.values())):
+        try:
+            if name := CSV_CAR_PARTS.get(round(float(row["keyptClass"]))):
+                left, top, right, bottom = (
+                    float(row[f"bbox{c}"]) for c in ("TLX", "TLY", "BRX", "BRY")
+                )
+                box = Box(left, top, right - left + 1, bottom - top + 1)
+                view = Viewpoint(float(row["azimuthClass"]), float(row["elevationClass"]))
+                xy = float(row["imgKeyptX"]), float(row["imgKeyptY"])
+                cars[path.parent / row["imgPath"], box, view].append((name, xy))
+        except KeyError as error:
+            raise InputError(
+                f"line 1 of {path} must name the column {error}, between commas"
+            ) from error
+        except (ValueError, OverflowError) as error:
+            raise InputError(f"line {rows.line_num} of {path}: {error}") from error
     return [
         Annotated(image, box, tuple(n for n, _ in parts), np.array([xy for _, xy in parts]), view)
         for (image, box, view), parts in cars.items()
@@ -127,6 +136,8 @@ def _convert(arguments: argparse.Namespace) -> None:
         raise InputError(
             f"{source} is neither car polygons nor the CSV table: {error!r}"
         ) from error
+    if not cars:
+        raise InputError(f"{source} holds no cars")
     with replacing(output) as draft:
         draft.write_text(json.dumps(to_coco(cars, "car", output.parent)))
     print(f"wrote {len(cars)} cars with {sum(len(car.names) for car in cars)} parts to {output}")
