@@ -64,15 +64,11 @@ def _sift_rows(truth: Annotated, side: int, size: float) -> Array:
     return np.asarray(cv2.SIFT.create().compute(crop(image, box, matrix, side), keypoints)[1])
 
 
-def _known_locations(
-    model: PartModel, truths: Sequence[Annotated], pairs: Array, untrained: bool
-) -> dict[str, dict[str, float]]:
-    def scored(rows: Sequence[Array]) -> dict[str, float]:
-        found = [Found(t.xy, t.names, unit_rows(r)) for t, r in zip(truths, rows, strict=True)]
-        return matching(found, truths, pairs, 1e-6)
-
-    by_size = (scored([_sift_rows(t, model.side, size) for t in truths]) for size in SIFT_SIZES)
-    table = {"SIFT": max(by_size, key=lambda scores: sum(scores.values()))}
+def _descriptors(
+    model: PartModel, truths: Sequence[Annotated], untrained: bool
+) -> dict[str, list[list[Array]]]:
+    """Each method's rows at every object's true parts, for each of its settings."""
+    methods = {"SIFT": [[_sift_rows(t, model.side, size) for t in truths] for size in SIFT_SIZES]}
     graphs = {"Trained": model.graph}
     if untrained:
         backbone = PartNetwork(model.provenance["backbone"])
@@ -80,9 +76,22 @@ def _known_locations(
     for name, graph in graphs.items():
         pipeline = PartPipeline(graph, model.side)
         rows = [pipeline.describe(pipeline.look(*truth.load()), truth.xy) for truth in truths]
-        table[name] = scored([each[:, : pipeline.width // 2] for each in rows])
-        table[f"{name}, pooled"] = scored(rows)
-    return table
+        methods[name] = [[each[:, : pipeline.width // 2] for each in rows]]
+        methods[f"{name}, pooled"] = [rows]
+    return methods
+
+
+def _known_locations(
+    methods: dict[str, list[list[Array]]], truths: Sequence[Annotated], pairs: Array
+) -> dict[str, dict[str, float]]:
+    def scored(rows: Sequence[Array]) -> dict[str, float]:
+        found = [Found(t.xy, t.names, unit_rows(r)) for t, r in zip(truths, rows, strict=True)]
+        return matching(found, truths, pairs, 1e-6)
+
+    return {
+        name: max(map(scored, settings), key=lambda scores: sum(scores.values()))
+        for name, settings in methods.items()
+    }
 
 
 def _detect(
@@ -145,7 +154,8 @@ def measure(arguments: argparse.Namespace) -> tuple[object, Figure]:
     print(f"{len(truths)} objects and {len(pairs)} pairs. The paper's figures are in brackets.")
     print("They come from VGG16 on all of PASCAL3D+; on any other data they do not compare.")
 
-    known = _known_locations(model, truths, pairs, not arguments.skip_untrained)
+    methods = _descriptors(model, truths, not arguments.skip_untrained)
+    known = _known_locations(methods, truths, pairs)
     table: dict[str, dict[str, str]] = {}
     for name in dict.fromkeys(["SIFT", *PAPER_KNOWN]):
         for index, key in enumerate(("precision", "recall")):
@@ -155,7 +165,7 @@ def measure(arguments: argparse.Namespace) -> tuple[object, Figure]:
     print_table("Matching at known locations", table)
     nearby = np.argwhere(np.triu(pairable(truths, NEARBY)))
     if 0 < len(nearby) < len(pairs):
-        scored = _known_locations(model, truths, nearby, not arguments.skip_untrained)
+        scored = _known_locations(methods, truths, nearby)
         print_table(f"The same, on the {len(nearby)} pairs of nearby views", _rounded(scored))
 
     rng = np.random.default_rng(0)

@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Callable
+from pathlib import Path
 
 import cv2
 import torch
@@ -23,6 +24,12 @@ def prepare_machine(arguments: argparse.Namespace) -> torch.device:
     torch.set_num_threads(whole_number(arguments.threads, "--threads", 1))
     cv2.setNumThreads(arguments.threads)
     return torch.device(arguments.device)
+
+
+def prepare_output(path: Path, suffix: str) -> None:
+    if path.suffix != suffix:
+        raise InputError(f"--output must end in {suffix}, but is {path}")
+    path.parent.mkdir(parents=True, exist_ok=True)
 
 
 def run_command(run: Callable[[argparse.Namespace], None], arguments: argparse.Namespace) -> None:

@@ -7,11 +7,10 @@ from pathlib import Path
 import torch
 
 from cvlearnedkp.arguments import real_number, whole_number
-from cvlearnedkp.errors import InputError
 from cvlearnedkp.model_file import SUFFIX
 
 from .aligned import held_out_scenes
-from .command import add_machine_arguments, prepare_machine, run_command
+from .command import add_machine_arguments, prepare_machine, prepare_output, run_command
 from .export import export_model
 from .loop import Schedule, train, validate
 from .photos import HELD_OUT, prepare_photos
@@ -53,10 +52,8 @@ def run(arguments: argparse.Namespace) -> None:
         real_number(arguments.rate, "--rate", 0),
         whole_number(arguments.seed, "--seed", 0),
     )
-    if arguments.output.suffix != SUFFIX:
-        raise InputError(f"--output must end in {SUFFIX}, but is {arguments.output}")
     device = prepare_machine(arguments)
-    arguments.output.parent.mkdir(parents=True, exist_ok=True)
+    prepare_output(arguments.output, SUFFIX)
 
     torch.manual_seed(schedule.seed)
     recipe = RECIPES[schedule.model]()

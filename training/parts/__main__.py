@@ -16,7 +16,7 @@ from cvlearnedkp.parts.detector import PartDetector
 from cvlearnedkp.parts.model_file import SUFFIX
 
 from ..checkpoints import Checkpoint
-from ..command import add_machine_arguments, prepare_machine, run_command
+from ..command import add_machine_arguments, prepare_machine, prepare_output, run_command
 from ..loop import summary
 from .backbones import BACKBONES
 from .datasets import add_dataset_arguments, read_dataset
@@ -109,14 +109,12 @@ def _train(network: PartNetwork, objects: list[Annotated], run: Settings, path: 
 
 def _run(arguments: argparse.Namespace) -> None:
     run, output, device = _settings(arguments), arguments.output, prepare_machine(arguments)
-    if output.suffix != SUFFIX:
-        raise InputError(f"--output must end in {SUFFIX}, but is {output}")
+    prepare_output(output, SUFFIX)
     objects = read_dataset(arguments, training=True)
     for each in tqdm(objects, "checking images", unit="object", disable=None):
         each.load()
     names = part_names(objects)
     print(f"{len(objects)} objects with {len(names)} kinds of part")
-    output.parent.mkdir(parents=True, exist_ok=True)
 
     torch.manual_seed(run.seed)
     network = PartNetwork(run.backbone, run.frozen, not arguments.from_scratch)
