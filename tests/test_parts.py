@@ -187,3 +187,6 @@ def test_the_command_names_and_matches(tmp_path, monkeypatch, capsys):
     assert ["back_wheel"] * 2 in names and cv2.imread("out.png").shape[1] > 3000
     assert main(["parts", "a.png", "blank.png", "-o", "out.png"]) == 1
     assert main(["parts", "a.png", "-o", "a.png"]) == 2
+    templates = ["--templates", str(write_toys(tmp_path, 1))]
+    assert main(["parts", "a.png", *templates, "-o", "out.png"]) == 0
+    assert main(["parts", "a.png", *templates, "-o", "toys/0.png"]) == 2

@@ -10,6 +10,7 @@ from ..drawing import draw_parts
 from ..errors import InputError
 from ..files import check_image_output, read_image, write_image
 from ..matcher import create_matcher
+from ..parts.annotations import read_coco
 from ..parts.detector import DEFAULT_THRESHOLD, create_part_detector
 from .common import printable
 
@@ -32,12 +33,13 @@ def run(arguments: argparse.Namespace) -> int:
     paths = [arguments.image, *filter(None, [arguments.other])]
     if arguments.other_box and not arguments.other:
         raise InputError("--other-box needs a second photo")
+    templates = read_coco(arguments.templates) if arguments.templates else []
     if arguments.output:
-        check_image_output(arguments.output, paths)
+        check_image_output(arguments.output, [*paths, *(each.image for each in templates)])
     images = list(map(read_image, paths))
     detector = create_part_detector(arguments.model, threshold=arguments.threshold)
-    if arguments.templates:
-        detector.add_templates(arguments.templates)
+    if templates:
+        detector.add_annotated(templates)
     found = [
         detector.detectAndCompute(image, None, boxes=boxes)
         for image, boxes in zip(images, (arguments.box, arguments.other_box), strict=False)
