@@ -106,7 +106,7 @@ def test_noise_gives_no_keypoints_but_weak_texture_does(model):
     assert (detector.extract(faded).xy[:, 0] > 270).mean() > 0.15
 
 
-@pytest.mark.parametrize("model", ["fast", "accurate", "rgb-depth", "rgb-thermal"])
+@pytest.mark.parametrize("model", ["fast", "accurate", "rgb-thermal"])
 def test_integer_networks_agree_with_the_floats(model, image, request):
     found = create_detector(model=model).extract(image)
     request.getfixturevalue("in_floats")

@@ -72,7 +72,7 @@ def test_a_photo_is_matched_to_its_depth():
     a, b = create_detector(model="rgb-depth").extract([depth_in_millimetres(), warped])
     found = match_features(a, b)
     misses = np.linalg.norm(transfer(truth, a.xy[found.query]) - b.xy[found.train], axis=1)
-    assert len(misses) > 30 and np.median(misses) < 3.5
+    assert len(misses) > 30 and np.median(misses) < 3
 
 
 def test_the_command_matches_a_narrow_band_of_inverted_counts(tmp_path, capsys):
