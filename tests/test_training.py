@@ -17,11 +17,12 @@ from kornia.feature import ALIKED  # noqa: E402
 
 from benchmarks.pairs import load_sets  # noqa: E402
 from cvlearnedkp.cuda.torch_engine import TorchEngine  # noqa: E402
-from training import features, loop, quantize, reference, validation, warps  # noqa: E402
+from training import features, loop, losses, quantize, reference, validation, warps  # noqa: E402
 from training.export import export_model  # noqa: E402
 from training.optimizer import Optimizer  # noqa: E402
 from training.photos import load_photo  # noqa: E402
 from training.recipes import RECIPES, quad  # noqa: E402
+from training.sampling import Sampling  # noqa: E402
 
 
 @pytest.fixture
@@ -185,10 +186,24 @@ def test_training_with_a_teacher_lowers_its_loss(train, tmp_path, monkeypatch, c
     assert last < 0.8 * first
 
 
+def test_crowding_is_the_log_density_of_the_best_points():
+    # Three of the best four share a place. Of the rest, one is with them and one is alone.
+    xy = torch.tensor([[[0.0, 0], [0, 0], [0, 0], [500, 0], [0, 0], [0, 500]]])
+    wanted = np.log(np.array([4, 4, 4, 2, 4, 1]) / 3.5)
+    np.testing.assert_allclose(losses.crowding(xy, 4)[0], wanted, atol=1e-6)
+
+
+def test_a_near_miss_costs_only_while_it_stands_out_from_the_others():
+    near, others = torch.tensor([0.9, 0.4, -0.2]), torch.tensor([0.4, -1, -1], requires_grad=True)
+    loss = losses.near_miss_loss(near, others, 20)
+    np.testing.assert_allclose(loss, [10, np.log(2), 0], atol=1e-3)
+    assert not loss.requires_grad  # Raising the others would be a way to cheat.
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_warps_invert_and_know_their_rotation(seed):
     rng = np.random.default_rng(seed)
-    mild, strong = warps.random_warps(rng, 256, 480, 640)
+    mild, strong = warps.random_warps(rng, Sampling(), 480, 640)
     xy = rng.uniform(20, 236, (300, 2)).astype(np.float32)
     back, settled = strong.to_view(strong.to_photo(xy))
     assert (settled & (np.abs(back - xy).max(1) < 0.3)).mean() > 0.85

@@ -4,6 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+CROWD_SIGMA = 24  # Pixels. About as far as the score's network sees.
+
 
 def wrap(angle: Tensor) -> Tensor:
     return (angle + torch.pi) % (2 * torch.pi) - torch.pi
@@ -19,6 +21,19 @@ def matching_loss(similarity: Tensor, ignored: Tensor, counted: Tensor, sharpnes
     exponentials = logits.exp()
     totals = exponentials.sum(0).log() + exponentials.sum(1).log()
     return masked_mean(totals / 2 - logits.diagonal(), counted)
+
+
+def near_miss_loss(near: Tensor, others: Tensor, sharpness: float) -> Tensor:
+    """A row's cosine with a point just beside its partner should not stand out from its cosines
+    with `others`, or the two would match whenever the partner itself is not detected."""
+    return F.softplus(sharpness * near - (sharpness * others.detach()).logsumexp(-1))
+
+
+def crowding(xy: Tensor, crowd: int) -> Tensor:
+    """The log density of the first `crowd` of (B, N, 2) points at each, relative to their mean."""
+    closeness = torch.exp(-0.5 * (torch.cdist(xy, xy[:, :crowd]) / CROWD_SIGMA).square())
+    density = closeness.sum(-1) + 1
+    return (density / density[:, :crowd].mean(1, keepdim=True)).log()
 
 
 def orientation_loss(first: Tensor, second: Tensor, turn: Tensor, sharpness: float) -> Tensor:

@@ -34,7 +34,7 @@ def random_pair(
     photo = load_photo(photos[rng.integers(len(photos))])
     render = partial(_render, rng, sampling)
     if photo.other is None:
-        first, second = random_warps(rng, sampling.side, *photo.image.shape[:2])
+        first, second = random_warps(rng, sampling, *photo.image.shape[:2])
         return render(photo, first, 1, False), render(photo, second, 1, True)
     other = photo._replace(image=cv2.cvtColor(photo.other, cv2.COLOR_GRAY2BGR))  # type: ignore[arg-type]
     # Two sensors never align exactly, so pairs from one of them teach where a keypoint lies.

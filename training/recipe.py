@@ -53,13 +53,21 @@ class Batch:
         loss = losses.orientation_loss(first, second, self.tracks.turn, 2 + 10 * self.progress)
         return losses.masked_mean(loss, self.tracks.visible)
 
+    def uncrowded(self, scores: Tensor, xy: Tensor) -> Tensor:
+        """What the scores of each view's keypoints, best first, would be without their neighbours.
+
+        Neighbours err together, so each adds less to a fit than a keypoint that stands alone.
+        Losses on these values teach the network to mark crowded keypoints down.
+        """
+        return scores + self.sampling.spread * losses.crowding(xy, self.sampling.best_peaks)
+
     def score_losses(self, matched: Tensor) -> Parts:
         """For a response that is the score: keypoints should repeat, and know if they will."""
         tracks = self.tracks
         # A keypoint is worth less the further it lands from the truth.
         worth = (tracks.found & self.oriented & matched) * (1.25 - 0.4 * tracks.error).clamp(0, 1)
         surprise = F.binary_cross_entropy_with_logits(
-            tracks.score_second, worth.detach(), reduction="none"
+            self.uncrowded(tracks.score_second, tracks.xy_second), worth.detach(), reduction="none"
         )
         gaps = (score - score.roll(37, -1) for score in (tracks.score_first, tracks.score_second))
         return {

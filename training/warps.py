@@ -8,6 +8,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from .sampling import Sampling
+
 Array = NDArray[Any]
 
 
@@ -108,12 +110,15 @@ def rig_warps(rng: np.random.Generator, side: int, height: int, width: int) -> t
     )
 
 
-def random_warps(rng: np.random.Generator, side: int, height: int, width: int) -> tuple[Warp, Warp]:
+def random_warps(
+    rng: np.random.Generator, sampling: Sampling, height: int, width: int
+) -> tuple[Warp, Warp]:
     """Two views of one part of a photo: a mild one, and one with tilt, relief and parallax."""
+    side = sampling.side
     centre = _centre(rng, side, height, width)
     zoom, ratio = np.exp(rng.uniform(-0.15, 0.1)), np.exp(rng.uniform(-0.28, 0.28))
     mild = _homography(rng, side, centre, zoom / ratio**0.5, rng.uniform(1, 1.15))
-    tilt = 2.5 ** (rng.random() ** 1.7)
+    tilt = sampling.most_tilt ** (rng.random() ** sampling.tilt_skew)
     strong = _homography(rng, side, centre + rng.normal(0, 10, 2), zoom * ratio**0.5, tilt)
 
     displacement = smooth_noise(rng, 4, (side, side), channels=2) * rng.uniform(0, 4)

@@ -6,12 +6,12 @@ from functools import partial
 from ..designs import DESIGNS
 from ..recipe import Recipe
 from .cross_sensor import CrossSensorRecipe
-from .distilled import DistilledRecipe, LargeViewRecipe
+from .distilled import DistilledRecipe
 from .quad import QuadRecipe
 from .siamese import SiameseRecipe
 
 RECIPES: dict[str, Callable[[], Recipe]] = {
-    "fast": partial(LargeViewRecipe, DESIGNS["fast"]),
+    "fast": partial(DistilledRecipe, DESIGNS["fast"]),
     "accurate": partial(DistilledRecipe, DESIGNS["accurate"]),
     "rank-linear": partial(QuadRecipe, "linear"),
     "rank-nonlinear": partial(QuadRecipe, "nonlinear"),

@@ -1,5 +1,6 @@
 """The recipe of `fast` and `accurate`: synthetic pairs, and a teacher that has seen real ones."""
 
+import math
 from typing import ClassVar
 
 import numpy as np
@@ -17,21 +18,39 @@ from ..warps import look_up
 WEIGHTS = {
     "descriptor": 1.0,
     "context": 0.25,
-    "teacher": 8.0,
-    "landmarks": 1.0,
-    "praise": 4.0,
+    "near miss": 1.0,
+    "teacher": 6.0,
+    "landmarks": 0.4,
+    "praise": 1.5,
     "orientation": 0.7,
     "peaks": 0.25,
-    "position": 1.5,
+    "position": 3.0,
     "reliability": 2.0,
     "ranking": 0.05,
     "silence": 10.0,
 }
+# Matches that miss by this much get past a robust fit's threshold, and bend the fit.
+NEAR_MISS_PIXELS = 2.5, 9
+NEAR_MISSES = 160  # In each view.
 
 
 class DistilledRecipe(Recipe):
     weights = WEIGHTS
     has_teacher: ClassVar = True
+    # In smaller views the outer rings of most keypoints reach past the edge, and learn little.
+    sampling: ClassVar = Sampling(
+        side=384,
+        most_tilt=3,
+        tilt_skew=1.3,
+        best_peaks=448,
+        other_peaks=64,
+        rival_peaks=920,
+        labels=320,
+        same_place=NEAR_MISS_PIXELS[0],
+        same_angle=0.7,
+        sharpness=22,
+        spread=3,
+    )
 
     def __init__(self, design: Design) -> None:
         dense = Dense(design)
@@ -42,15 +61,16 @@ class DistilledRecipe(Recipe):
     def losses(self, batch: Batch) -> tuple[Parts, Tensor]:
         tracks, scores = batch.tracks, batch.responses
         label_xy, labels = batch.stacked("label_xy"), batch.stacked("labels")
-        rows, taught = self.network.describe(
+        rows, beside, taught = self.network.describe(
             batch.maps,
-            torch.cat([tracks.xy, label_xy], 1),
-            torch.cat([batch.angle, batch.stacked("label_angle")], 1),
-        ).tensor_split([tracks.xy.shape[1]], 1)
+            torch.cat([tracks.xy, _beside(batch), label_xy], 1),
+            torch.cat([batch.angle, batch.angle[:, :NEAR_MISSES], batch.stacked("label_angle")], 1),
+        ).split([tracks.xy.shape[1], NEAR_MISSES, labels.shape[1]], 1)
         parts, matched = batch.descriptor_losses(rows)
         cosine = ((taught @ self.to_teacher) * labels).sum(-1)
         return {
             **parts,
+            "near miss": _near_miss_loss(batch, rows, beside),
             "teacher": losses.masked_mean(1 - cosine, labels.any(-1)),
             "landmarks": losses.landmark_loss(scores, label_xy, labels.any(-1)),
             "praise": _praise_loss(batch),
@@ -67,20 +87,35 @@ class DistilledRecipe(Recipe):
         turn.copy_(1.5 * turn - 0.5 * turn @ turn.T @ turn)
 
 
-class LargeViewRecipe(DistilledRecipe):
-    """In small views the outer rings of most keypoints reach past the edge, and learn little."""
+def _beside(batch: Batch) -> Tensor:
+    """For the best tracks in each view, the next keypoint if it is close, or else a close place."""
+    tracks, (least, most) = batch.tracks, NEAR_MISS_PIXELS
+    places = []
+    for xy, peaks in ((tracks.xy_first, tracks.rival_xy), (tracks.xy_second, tracks.xy_second)):
+        own = xy[:, :NEAR_MISSES]
+        gaps = torch.cdist(own, peaks)
+        gap, index = gaps.masked_fill(gaps < least, torch.inf).min(2, keepdim=True)
+        radius, angle = own.new_tensor(batch.rng.random((2, *own.shape[:2])))
+        shift = torch.polar(least + 1 + radius * (most - least - 2), angle * math.tau)
+        nearest = peaks.take_along_dim(index, 1)
+        places.append(torch.where(gap < most, nearest, own + torch.view_as_real(shift)))
+    return torch.cat(places)
 
-    weights = WEIGHTS | {"landmarks": 0.4, "praise": 1.5, "position": 3.0}
-    sampling: ClassVar = Sampling(
-        384, 448, 64, 920, 320, same_place=2.5, same_angle=0.7, sharpness=22
-    )
+
+def _near_miss_loss(batch: Batch, rows: Tensor, beside: Tensor) -> Tensor:
+    xy, visible = batch.tracks.xy, batch.tracks.visible[:, :NEAR_MISSES].repeat(2, 1)
+    partners = rows[:, :NEAR_MISSES].roll(len(batch.pairs), 0)
+    close = torch.cdist(xy[:, :NEAR_MISSES], xy) < NEAR_MISS_PIXELS[1]
+    others = (partners @ rows.mT).masked_fill(close, -1)
+    loss = losses.near_miss_loss((partners * beside).sum(-1), others, batch.sampling.sharpness)
+    return losses.masked_mean(loss, visible)
 
 
 def _praise_loss(batch: Batch) -> Tensor:
     """The first views' scores should predict the teacher's ranks, if there is a teacher."""
     places = zip(batch.pairs, batch.tracks.rival_xy.cpu().numpy(), strict=True)
     praise = np.stack([look_up(first.praise, xy) for (first, _), xy in places])
-    scores = batch.tracks.rival_score
+    scores = batch.uncrowded(batch.tracks.rival_score, batch.tracks.rival_xy)
     return F.binary_cross_entropy_with_logits(scores, scores.new_tensor(praise)) * bool(
         praise.any()
     )
