@@ -17,7 +17,7 @@ enum class Operation {
   kPool,      // Bytes to half the size.
   kEnlarge,   // Floats to twice the size.
   kTanh,      // Of floats, times `scale`.
-  kUnits,     // `source` and `addend` side by side, each of length `scale`.
+  kUnits,     // `source` and `addend` side by side, each of length `scale`, around `bias`.
 };
 
 // Values are numbered with the network's inputs first, and then the result of each layer.

@@ -175,9 +175,10 @@ class Stream {
         return Rows::scaled_tanh(source.row<float>(y), scale, channels, pixels, floats);
       case Operation::kUnits: {
         const int step = target.pixel_bytes / sizeof(float);
-        Rows::normalize(source.row<float>(y), channels, pixels, *scale, step, floats);
+        const float offset = layer.bias[0];
+        Rows::normalize(source.row<float>(y), channels, pixels, *scale, offset, step, floats);
         return Rows::normalize(values_[layer.addend].row<float>(y), step - channels, pixels, *scale,
-                               step, floats + channels);
+                               offset, step, floats + channels);
       }
     }
   }

@@ -46,9 +46,11 @@ struct LayerRows {
   static void enlarge(const float* near, const float* far, int channels, int width, float* target);
   static void scaled_tanh(const float* source, const float* scale, int channels, int pixels,
                           float* target);
-  // Gives each pixel's channels this length. The target's pixels are `step` floats apart.
-  static void normalize(const float* source, int channels, int pixels, float length, int step,
-                        float* target);
+  // Gives each pixel's channels this length, and then adds `offset` to each. With an
+  // offset they are centred first, so that all pixels still have one length. The target's pixels
+  // are `step` floats apart.
+  static void normalize(const float* source, int channels, int pixels, float length, float offset,
+                        int step, float* target);
 };
 
 }  // namespace cvlearnedkp

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from .archive import find_model, read_archive, shipped_files, write_archive
 from .integer_graph import Program
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SUFFIX = ".cvkp"
 GRAPHS = ("dense", "orientation", "offsets", "descriptor")
 

@@ -36,8 +36,9 @@ def run(inputs, layers, outputs):
         elif operation == "tanh":
             y = np.tanh(x) * scale
         elif operation == "units":
-            y = np.dstack([b / np.linalg.norm(b, axis=2)[..., None] for b in (x, values[addend])])
-            y *= scale
+            blocks = [b - b.mean(2, keepdims=True) * bias.any() for b in (x, values[addend])]
+            y = np.dstack([b / np.linalg.norm(b, axis=2)[..., None] for b in blocks])
+            y = y * scale + bias
         else:
             y = convolved(x, zeros[source], channels, kernel, stride, weights, len(scale))
             y = y * scale + bias + (gain * values[addend] if addend >= 0 else 0)

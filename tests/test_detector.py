@@ -20,7 +20,7 @@ def test_results_have_sifts_types_and_ranges(image):
     assert rows.shape == (300, detector.descriptorSize()) == (300, 128)
     assert rows.dtype == np.float32 and rows.flags.c_contiguous and rows.flags.writeable
     np.testing.assert_array_equal(rows, rows.astype(np.uint8))
-    assert 450 < np.median(np.linalg.norm(rows - rows[::-1], axis=1)) < 560
+    assert 380 < np.median(np.linalg.norm(rows - rows[::-1], axis=1)) < 430
     assert (detector.descriptorType(), detector.defaultNorm()) == (cv2.CV_32F, cv2.NORM_L2)
 
 

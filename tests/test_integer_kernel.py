@@ -37,7 +37,7 @@ def dense_layers(rng):
     ]
 
 
-def head_layers(rng):
+def head_layers(rng, offset):
     return [
         plain("quantize", 0, 2.0 ** rng.integers(3, 7, 24)),
         plain("quantize", 1, [64] * 20),
@@ -45,7 +45,7 @@ def head_layers(rng):
         product(rng, "rectify", 3, 5, 16, addend=4),
         product(rng, "convolve", 5, 64, 32),
         product(rng, "convolve", 5, 64, 16),
-        plain("units", 6, [0.5], addend=7),
+        (*plain("units", 6, addend=7)[:7], np.float32([[0.5], [offset], [0]])),
         (*product(rng, "convolve", 5, 64, 19)[:7], np.float32([[2**-12] * 19, [0] * 19, [0] * 19])),
         plain("tanh", 9, range(19)),
     ]
@@ -71,9 +71,10 @@ def test_images_equal_the_reference_whatever_their_strips(isa, shape):
 
 
 @pytest.mark.parametrize("count", [0, 1, 7, 48, 151])
-def test_rows_equal_the_reference(isa, count):
+@pytest.mark.parametrize("offset", [0, 0.125])
+def test_rows_equal_the_reference(isa, count, offset):
     rng = np.random.default_rng(count)
-    layers = head_layers(rng)
+    layers = head_layers(rng, offset)
     inputs = [rng.normal(size=(151, width)).astype(np.float32) for width in (24, 20)]
     found = [np.full((count, width), np.nan, np.float32) for width in (48, 19)]
     _kernels.IntegerNetwork([24, 20], layers, [8, 10]).run_rows(

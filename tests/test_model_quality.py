@@ -86,6 +86,17 @@ def test_foreign_keypoints_match_under_rotation(detector, finder):
     assert (np.linalg.norm(transfer(truth, a) - b, axis=1) < 3).sum() > 150
 
 
+@pytest.mark.parametrize("model", ["fast", "accurate"])
+def test_the_nearest_wrong_row_is_about_as_far_as_sifts(model):
+    def distance(method):
+        a, b = (method.detectAndCompute(photo(n), None)[1] for n in ("motorcycle", "astronaut"))
+        return np.median([match.distance for match in cv2.BFMatcher().match(a, b)])
+
+    assert distance(create_detector(model=model)) == pytest.approx(
+        distance(cv2.SIFT_create()), 0.15
+    )
+
+
 @pytest.mark.parametrize("model", ["accurate", "rank", "siamese"])
 def test_the_other_models_match_a_turned_photo(model):
     second, truth = turned(photo("motorcycle"), 130, 0.7)
@@ -104,6 +115,15 @@ def test_noise_gives_no_keypoints_but_weak_texture_does(model):
     gain = np.repeat([1, 0.1], 256)
     faded = np.uint8(128 + (photo("gravel")[..., 0] - 128.0) * gain + noise)
     assert (detector.extract(faded).xy[:, 0] > 270).mean() > 0.15
+
+
+@pytest.mark.parametrize("model", ["fast", "accurate"])
+def test_keypoints_cover_more_of_a_photo_than_sifts(model):
+    def squares(method):
+        xy = cv2.KeyPoint.convert(method.detect(photo("motorcycle"), None))
+        return len(np.unique(xy // 48, axis=0))
+
+    assert squares(create_detector(500, model=model)) > 1.4 * squares(cv2.SIFT_create(500))
 
 
 @pytest.mark.parametrize("model", ["fast", "accurate", "rgb-thermal"])

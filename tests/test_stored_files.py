@@ -78,12 +78,11 @@ def test_a_format_1_model_gives_the_features_it_was_released_with(image):
     np.testing.assert_allclose(found.descriptors, wanted["descriptors"], atol=0.005)
 
 
-def test_a_format_1_models_integer_networks_describe_as_its_floats_do(image, request):
-    keypoints, rows = create_detector(99, model=STORED / "model-1-integer.cvkp").detectAndCompute(
-        image
-    )
+@pytest.mark.parametrize("name", ["model-1-integer.cvkp", "model-2.cvkp"])
+def test_a_stored_models_integer_networks_describe_as_its_floats_do(image, request, name):
+    keypoints, rows = create_detector(99, model=STORED / name).detectAndCompute(image)
     request.getfixturevalue("in_floats")
-    wanted = create_detector(model=STORED / "model-1-integer.cvkp").compute(image, keypoints)[1]
+    wanted = create_detector(model=STORED / name).compute(image, keypoints)[1]
     assert len(rows) == 99 and 0 < np.median(np.linalg.norm(rows - wanted, axis=1)) < 15
 
 
@@ -141,7 +140,7 @@ def rewritten(path, change):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda header, parts: header.update(format=2), "format 2.*upgrade"),
+        (lambda header, parts: header.update(format=3), "format 3.*upgrade"),
         (lambda header, parts: header["spec"].pop("strides"), "damaged"),
         (lambda header, parts: header["spec"].update(pyramid_step=1), "damaged"),
         (lambda header, parts: header["spec"].update(strides=[4]), "damaged"),

@@ -62,6 +62,11 @@ def test_the_exported_model_computes_what_was_trained(train, capsys, name, in_fl
         xy, _ = reference.centroids(scores[0], reference.find_peaks(scores[0])[: len(found)])
         angle = reference.histogram_angle(network.histograms(maps, xy[None]))
         rows = network.describe(maps, xy[None], angle)[0]
+    if recipe.contraction < 1:
+        blocks = rows.view(-1, 2, 64) - rows.view(-1, 2, 64).mean(2, keepdim=True)
+        centred = (blocks / blocks.norm(dim=2, keepdim=True)).flatten(1) / 2**0.5
+        rows = recipe.contraction * centred + ((1 - recipe.contraction**2) / 128) ** 0.5
+    np.testing.assert_allclose(np.linalg.norm(found.descriptors, axis=1), 1, atol=1e-4)
     np.testing.assert_allclose(found.xy, xy, atol=0.01)
     np.testing.assert_allclose(found.angle, angle[0].rad2deg(), atol=0.1)
     np.testing.assert_allclose(found.descriptors, rows, atol=0.01)

@@ -5,6 +5,7 @@ import io
 import tempfile
 import warnings
 from dataclasses import replace
+from typing import cast
 
 import onnx
 import torch
@@ -13,7 +14,7 @@ from torch import Tensor, nn
 from cvlearnedkp.model_file import Model
 from cvlearnedkp.onnx_graph import onnxruntime
 
-from .network import FeatureNetwork
+from .network import Descriptor, FeatureNetwork
 
 OPSET = 17
 BLANK_MARGIN = 0.25  # Logits by which the threshold clears the score of a blank image.
@@ -65,8 +66,10 @@ def _folded(graph: bytes) -> bytes:
 
 
 @torch.no_grad()
-def export_model(trained: FeatureNetwork) -> Model:
+def export_model(trained: FeatureNetwork, contraction: float = 1) -> Model:
     network = copy.deepcopy(trained).cpu().eval()
+    if contraction < 1:
+        cast(Descriptor, network.descriptor).contract(contraction)
     for layers in network.descriptor.children():
         if isinstance(layers, nn.Sequential) and isinstance(layers[0], nn.Linear):
             layers[0], layers[1] = nn.utils.fuse_linear_bn_eval(layers[0], layers[1]), nn.Identity()  # type: ignore[type-var,arg-type]

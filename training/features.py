@@ -68,7 +68,7 @@ def run(arguments: argparse.Namespace) -> None:
     provenance = {"photos": len(photos), "teacher": teacher and teacher.identity, **vars(schedule)}
 
     def save(path: Path, provenance: dict[str, object]) -> None:
-        model = replace(export_model(recipe.network), provenance=provenance)
+        model = replace(export_model(recipe.network, recipe.contraction), provenance=provenance)
         quantized(model, seen, min(EXAMPLE_PAIRS, schedule.steps)).save(path)
 
     def stage_ended(stage: str) -> None:

@@ -81,11 +81,21 @@ class _Compiler:
         if kind == "Mul" and self._kind(inner) == "Tanh":
             reach = self._constants[self._argument(name, 1)]
             return self._add("tanh", self._floats(self._argument(inner)), reach)
-        if kind == "Mul" and self._kind(inner) == "Concat":  # Of two blocks over their norms.
-            first, second = (self._floats(self._argument(n)) for n in self._makers[inner].input)
-            length = self._constants[self._argument(name, 1)].reshape(1)
-            return self._add("units", first, length, addend=second)
+        if self._is_units(name):
+            return self._units(name, torch.zeros(1))
+        if kind == "Add" and self._is_units(inner):
+            return self._units(inner, self._constants[self._argument(name, 1)].reshape(1))
         return self._convolution(name, None)
+
+    def _is_units(self, name: str) -> bool:
+        """Whether it is a multiple of two blocks side by side, each over its norm."""
+        return self._kind(name) == "Mul" and self._kind(self._argument(name)) == "Concat"
+
+    def _units(self, name: str, offset: Tensor) -> int:
+        blocks = self._makers[self._argument(name)].input
+        first, second = (self._floats(self._argument(block)) for block in blocks)
+        length = self._constants[self._argument(name, 1)].reshape(1)
+        return self._add("units", first, length, offset, addend=second)
 
     def _bytes(self, name: str) -> _Bytes:
         if name not in self._as_bytes:

@@ -137,6 +137,18 @@ class Descriptor(nn.Module):
         self.context_near = nn.Linear(design.descriptor, SPEC.blocks[0])
         self.context_far = nn.Linear(design.descriptor, SPEC.blocks[0], bias=False)
         self.local = nn.Linear(design.descriptor, SPEC.blocks[1])
+        self._contraction = 1.0
+
+    @torch.no_grad()
+    def contract(self, factor: float) -> None:
+        """Bring all rows nearer to each other by `factor`, and keep their unit length.
+
+        The length that they lose goes to the diagonal, which centring first clears of all else.
+        """
+        for layer in (self.context_near, self.context_far, self.local):
+            for parameter in layer.parameters():
+                parameter.sub_(parameter.mean(0))
+        self._contraction = factor
 
     @staticmethod
     def _hidden(inputs: int, outputs: int) -> nn.Sequential:
@@ -148,7 +160,9 @@ class Descriptor(nn.Module):
         units = [
             b / (b.norm(dim=1, keepdim=True) + 1e-12) for b in (each.float() for each in blocks)
         ]
-        return torch.cat(units, 1) * 0.5**0.5
+        rows = torch.cat(units, 1) * (self._contraction * 0.5**0.5)
+        shared = math.sqrt((1 - self._contraction**2) / sum(SPEC.blocks))
+        return rows + shared if shared else rows
 
 
 class FeatureNetwork(nn.Module):

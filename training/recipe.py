@@ -107,6 +107,7 @@ class Recipe(nn.Module, ABC):
     weights: Mapping[str, float]  # Of each loss.
     has_teacher: ClassVar = False
     sampling: ClassVar = Sampling()
+    contraction: ClassVar[float] = 1  # Of the distances between rows, when they are exported.
     # Stages before the last, by the share of the run at their end. Each is exported too.
     stages: ClassVar[dict[str, float]] = {}
 

@@ -211,12 +211,15 @@ void LayerRows<isa>::scaled_tanh(const float* source, const float* scale, int ch
 
 template <Isa isa>
 void LayerRows<isa>::normalize(const float* source, int channels, int pixels, float length,
-                               int step, float* target) {
+                               float offset, int step, float* target) {
   for (int p = 0; p < pixels; ++p, source += channels, target += step) {
-    Floats squares{};
-    for (int c = 0; c < channels; c += kLanes) squares += load(source + c) * load(source + c);
+    Floats sums{}, squares{};
+    for (int c = 0; c < channels && offset != 0; c += kLanes) sums += load(source + c);
+    const float mean = sum_of_lanes(sums) / channels;
+    const auto centred = [&](int c) { return load(source + c) - mean; };
+    for (int c = 0; c < channels; c += kLanes) squares += centred(c) * centred(c);
     const float factor = length / (__builtin_sqrtf(sum_of_lanes(squares)) + 1e-12f);
-    for (int c = 0; c < channels; c += kLanes) store(target + c, load(source + c) * factor);
+    for (int c = 0; c < channels; c += kLanes) store(target + c, centred(c) * factor + offset);
   }
 }
 

@@ -51,6 +51,8 @@ class DistilledRecipe(Recipe):
         sharpness=22,
         spread=3,
     )
+    # It puts the nearest wrong row about as far away as SIFT's, so that users' thresholds hold.
+    contraction: ClassVar = 0.8
 
     def __init__(self, design: Design) -> None:
         dense = Dense(design)
