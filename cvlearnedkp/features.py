@@ -17,7 +17,7 @@ class Features:
     angle: NDArray[np.float32]
     """Degrees in [0, 360), from +x toward +y: clockwise on screen."""
     score: NDArray[np.float32]
-    """From 0 to 1: higher for a keypoint that is likelier to be matched in another view."""
+    """From 0 to 1: higher for a keypoint that is likelier to be matched, and less crowded."""
     descriptors: NDArray[np.float32]
     """(N, 128), each of unit length."""
 
