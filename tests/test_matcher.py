@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 import pytest
-from scenes import photo, turned
+from scenes import photo, transfer, turned
 
 from cvlearnedkp import InputError, create_matcher
 
@@ -108,13 +108,19 @@ def test_has_every_method_of_a_descriptor_matcher():
 
 @pytest.mark.parametrize("order", ["coarse-to-fine", "fine-to-coarse"])
 def test_pruning_keeps_the_ratio_test_meaningful(detector, order):
-    images = photo("motorcycle"), turned(photo("motorcycle"), 40, 0.8)[0]
-    a, b = (detector.detectAndCompute(image, None)[1] for image in images)
+    second, truth = turned(photo("motorcycle"), 40, 0.8)
+    (keypoints_a, a), (keypoints_b, b) = (
+        detector.detectAndCompute(image, None) for image in (photo("motorcycle"), second)
+    )
     pruned, exact = (
         {plain(m) for m, n in matcher.knnMatch(a, b, k=2) if m.distance < 0.75 * n.distance}
         for matcher in (create_matcher(scales=2, order=order), create_matcher())
     )
-    assert len(pruned & exact) > 0.97 * len(exact) and len(pruned) < 1.15 * len(exact)
+    assert len(pruned & exact) > 0.97 * len(exact)
+    # The local block alone loses the true second neighbour more often.
+    assert len(pruned) < (1.15 if order == "coarse-to-fine" else 1.2) * len(exact)
+    ends = np.array([(keypoints_a[i].pt, keypoints_b[j].pt) for i, j, *_ in pruned])
+    assert (np.linalg.norm(transfer(truth, ends[:, 0]) - ends[:, 1], axis=1) < 3).mean() > 0.95
 
 
 @pytest.mark.parametrize(
