@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 import pytest
-from scenes import photo, transfer, turned
+from scenes import matched_points, photo, transfer, turned
 
 from cvlearnedkp import InputError, create_matcher
 
@@ -113,14 +113,14 @@ def test_pruning_keeps_the_ratio_test_meaningful(detector, order):
         detector.detectAndCompute(image, None) for image in (photo("motorcycle"), second)
     )
     pruned, exact = (
-        {plain(m) for m, n in matcher.knnMatch(a, b, k=2) if m.distance < 0.75 * n.distance}
+        {plain(m): m for m, n in matcher.knnMatch(a, b, k=2) if m.distance < 0.75 * n.distance}
         for matcher in (create_matcher(scales=2, order=order), create_matcher())
     )
-    assert len(pruned & exact) > 0.97 * len(exact)
+    assert len(pruned.keys() & exact) > 0.97 * len(exact)
     # The local block alone loses the true second neighbour more often.
     assert len(pruned) < (1.15 if order == "coarse-to-fine" else 1.2) * len(exact)
-    ends = np.array([(keypoints_a[i].pt, keypoints_b[j].pt) for i, j, *_ in pruned])
-    assert (np.linalg.norm(transfer(truth, ends[:, 0]) - ends[:, 1], axis=1) < 3).mean() > 0.95
+    xy_a, xy_b = matched_points(keypoints_a, keypoints_b, pruned.values())
+    assert (np.linalg.norm(transfer(truth, xy_a) - xy_b, axis=1) < 3).mean() > 0.95
 
 
 @pytest.mark.parametrize(
