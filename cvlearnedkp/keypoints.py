@@ -43,7 +43,7 @@ def keypoint_geometry(keypoints: Sequence[cv2.KeyPoint]) -> tuple[Floats, Floats
 
 
 def to_sift_scale(unit_rows: Floats, in_place: bool = False) -> Floats:
-    """Whole numbers from 0 to 255, where the nearest wrong row is about 300 away, as in SIFT."""
+    """Whole numbers from 0 to 255, with distances on the scale of SIFT's."""
     rows = np.multiply(unit_rows, np.float32(360), out=unit_rows if in_place else None)
     rows += 128
     return np.rint(rows, out=rows).clip(0, 255, out=rows)
