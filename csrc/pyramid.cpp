@@ -18,18 +18,25 @@ void normalize_sum(float* weights, int count) {
   for (int i = 0; i < count; ++i) weights[i] /= sum;
 }
 
-class TriangleFilter {
+double catmull_rom(double gap) {
+  if (gap < 1) return (1.5 * gap - 2.5) * gap * gap + 1;
+  return gap < 2 ? ((-0.5 * gap + 2.5) * gap - 4) * gap + 2 : 0;
+}
+
+class AxisFilter {
  public:
-  TriangleFilter(int source, int target) : first_(target) {
-    const double reach = static_cast<double>(source) / target;
+  AxisFilter(int source, int target) : first_(target) {
+    const bool enlarges = target > source;
+    const double spacing = static_cast<double>(source) / target, reach = enlarges ? 2 : spacing;
     count_ = std::min<int>(source, std::ceil(2 * reach));
     weights_.resize(static_cast<size_t>(target) * count_);
     for (int i = 0; i < target; ++i) {
-      const double centre = (i + 0.5) * reach - 0.5;
+      const double centre = (i + 0.5) * spacing - 0.5;
       first_[i] = clamped<int>(std::floor(centre - reach) + 1, 0, source - count_);
       float* weights = &weights_[static_cast<size_t>(i) * count_];
       for (int k = 0; k < count_; ++k) {
-        weights[k] = std::max(0.0, reach - std::abs(first_[i] + k - centre));
+        const double gap = std::abs(first_[i] + k - centre);
+        weights[k] = enlarges ? catmull_rom(gap) : std::max(0.0, reach - gap);
       }
       normalize_sum(weights, count_);
     }
@@ -65,13 +72,13 @@ void for_rows(int rows, int pixels, int width, int threads, const Body& body) {
 }  // namespace
 
 template <class Pixel>
-void shrink(Plane<const Pixel> source, Plane<float> target, int threads) {
-  const TriangleFilter down(source.rows, target.rows), across(source.columns, target.columns);
+void resample(Plane<const Pixel> source, Plane<float> target, int threads) {
+  const AxisFilter down(source.rows, target.rows), across(source.columns, target.columns);
   const int width = source.columns;
   with_isa([&](auto isa) {
     for_rows(target.rows, 2 * width, width, threads, [&](int begin, int end, float* scratch) {
-      PyramidRows<isa(), Pixel>::shrink(source, down.view(), across.view(), target, begin, end,
-                                        scratch);
+      PyramidRows<isa(), Pixel>::resample(source, down.view(), across.view(), target, begin, end,
+                                          scratch);
     });
   });
 }
@@ -107,8 +114,8 @@ void normalize_contrast(Plane<const Pixel> source, Plane<float> target, int thre
   std::fill(target.row(source.rows), target.row(target.rows), 0.0f);
 }
 
-template void shrink(Plane<const uint8_t>, Plane<float>, int);
-template void shrink(Plane<const float>, Plane<float>, int);
+template void resample(Plane<const uint8_t>, Plane<float>, int);
+template void resample(Plane<const float>, Plane<float>, int);
 template void normalize_contrast(Plane<const uint8_t>, Plane<float>, int);
 template void normalize_contrast(Plane<const float>, Plane<float>, int);
 

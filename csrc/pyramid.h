@@ -7,9 +7,9 @@
 
 namespace cvlearnedkp {
 
-// Resamples to a size no larger, through a triangle filter as wide as the reduction.
+// Reduces through a triangle filter as wide as the reduction, and enlarges by Catmull-Rom cubics.
 template <class Pixel>
-void shrink(Plane<const Pixel> source, Plane<float> target, int threads);
+void resample(Plane<const Pixel> source, Plane<float> target, int threads);
 
 // Subtracts a blur (sigma 8), then divides by the blurred magnitude (sigma 12) plus 3 grey levels.
 // Where `target` is larger than `source`, it is filled with zeros.
@@ -29,8 +29,8 @@ struct Filter {
 // Each call does rows [begin, end) of its target. `scratch` holds three padded source rows.
 template <Isa isa, class Pixel>
 struct PyramidRows {
-  static void shrink(Plane<const Pixel> source, Filter down, Filter across, Plane<float> target,
-                     int begin, int end, float* scratch);
+  static void resample(Plane<const Pixel> source, Filter down, Filter across, Plane<float> target,
+                       int begin, int end, float* scratch);
   static void cell_means(Plane<const Pixel> source, Plane<float> means, int begin, int end,
                          float* scratch);
   static void blur(Plane<float> cells, const float* taps, int radius, Plane<float> blurred,

@@ -19,8 +19,8 @@ def begin_burst() -> None:
     """Until `end_burst`, idle threads watch briefly for the next kernel before they sleep."""
 
 def end_burst() -> None: ...
-def shrink(source: _Grey, target: _Floats, threads: int) -> None:
-    """Resample `source` to fill the smaller `target`, without aliasing."""
+def resample(source: _Grey, target: _Floats, threads: int) -> None:
+    """Reduce `source` without aliasing, or enlarge it, to fill `target`."""
 
 def normalize_contrast(source: _Grey, target: _Floats, threads: int) -> None:
     """Write detail over local contrast at the top left of `target`, and zeros elsewhere."""

@@ -102,8 +102,8 @@ class CpuEngine:
     def levels(self, grey: Array, shapes: Sequence[Shape]) -> Iterator[Array]:
         (level,) = grey
         for index, shape in enumerate(shapes):
-            if index:
-                self.call(_kernels.shrink, level, level := scratch(f"level {index % 2}", *shape))
+            if level.shape != shape:
+                self.call(_kernels.resample, level, level := scratch(f"level {index % 2}", *shape))
             padded = scratch("normalized", *aligned(shape))
             self.call(_kernels.normalize_contrast, level, padded)
             yield padded[None]

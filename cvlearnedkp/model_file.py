@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from .archive import find_model, read_archive, shipped_files, write_archive
 from .integer_graph import Program
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SUFFIX = ".cvkp"
 GRAPHS = ("dense", "orientation", "offsets", "descriptor")
 
@@ -38,11 +38,12 @@ class ModelSpec:
     blocks: tuple[int, ...]  # Widths of a descriptor's blocks, the widest view first.
     threshold: float  # The least score of a keypoint, as a logit.
     pyramid_step: float = 1.7
-    keypoint_size: float = 6.0  # KeyPoint.size on the first level, in pixels.
+    keypoint_size: float = 6.0  # KeyPoint.size, in pixels of the keypoint's level.
     reach: int = 64  # No cell of a map depends on pixels further than this from it.
     scale_extrema: bool = False  # A peak must also top the levels next to its own.
     upright: bool = False  # The model has no orientation.
     any_sensor: bool = False  # Images go through `sensor_grey`, whatever their range.
+    enlargement: float = 1.0  # Of the first level, for images that are not large.
 
     def __post_init__(self) -> None:
         if not (
@@ -51,6 +52,8 @@ class ModelSpec:
             raise ValueError("its pyramid step, keypoint size or threshold is out of range")
         if not isinstance(self.reach, int) or not 0 <= self.reach <= 1024:
             raise ValueError("its reach is not a whole number from 0 to 1024")
+        if not 1 <= self.enlargement <= (1 if self.scale_extrema else 2):
+            raise ValueError("its enlargement must be from 1 to 2, and 1 with scale extrema")
 
 
 @dataclass(frozen=True)

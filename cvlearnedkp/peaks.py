@@ -6,6 +6,7 @@ from typing import NamedTuple
 from . import _kernels
 from .engine import Array, Engine, Shape
 from .model_file import ModelSpec
+from .pyramid import level_shapes
 
 # The scores of a larger image are searched a level at a time, so that they need not all be kept.
 MOST_PIXELS_AT_ONCE = 12 << 20
@@ -21,29 +22,29 @@ class Request(NamedTuple):
 def best_peaks(
     engine: Engine,
     scores: Iterator[Array],
-    shapes: list[Shape],
+    shape: Shape,
     mask: Array,
     request: Request,
     spec: ModelSpec,
 ) -> list[Array]:
     """Each image's count, and the xy, logit and level of its peaks, padded to a common length."""
-    xp = engine.xp
+    xp, shapes = engine.xp, level_shapes(shape, spec)
+    # The kernel's points and mask are in its first level's pixels. So an enlarged image goes before
+    # its levels, as one without scores.
+    added = int(shapes[0] != shape)
 
     def search(levels: list[Array]) -> list[Array]:
-        searched = [shape for shape, each in zip(shapes, levels, strict=False) if each is not None]
+        searched = [shapes[index] for index, each in enumerate(levels) if each is not None]
         # No two peaks share a 3x3 square.
         most = sum((height // 3 + 1) * (width // 3 + 1) for height, width in searched)
         size = len(levels[-1]), min(request.budget or most, most)
-        layouts = (
-            (size[:1], xp.int32),
-            ((*size, 2), xp.float32),
-            (size, xp.float32),
-            (size, xp.int32),
-        )
-        found = [xp.zeros(shape, dtype=dtype, device=engine.device) for shape, dtype in layouts]
+        layouts = (size[:1], xp.int32), ((*size, 2), xp.float32), (size, xp.float32)
+        found = [xp.zeros(sides, dtype=dtype, device=engine.device) for sides, dtype in layouts]
+        label = xp.full(size, added, dtype=xp.int32, device=engine.device)
+        pyramid = [None] * added + levels, [shape] * added + shapes[: len(levels)]
         rule = request.threshold, spec.scale_extrema
-        engine.call(_kernels.find_centroids, levels, shapes[: len(levels)], *rule, mask, found)
-        return found
+        engine.call(_kernels.find_centroids, *pyramid, *rule, mask, [*found, label])
+        return [*found, label - added]
 
     if spec.scale_extrema or shapes[0][0] * shapes[0][1] <= MOST_PIXELS_AT_ONCE:
         return search(list(scores))

@@ -19,7 +19,7 @@ from .integer_graph import IntegerGraph
 from .limits import MAX_KEYPOINTS, check_count
 from .model_file import GRAPHS, Model
 from .peaks import Request, best_peaks
-from .pyramid import dense_maps, level_shapes
+from .pyramid import dense_maps, first_keypoint_size, level_shapes
 from .threads import burst
 
 Floats = NDArray[np.float32]
@@ -100,10 +100,11 @@ class Pipeline:
     def _extract_batch(self, request: Request, grey: Array, mask: Array = None) -> list[Array]:
         """Each image's count, then the fields of Features, padded to a common length."""
         engine, xp, images = self.engine, self.engine.xp, len(grey)
-        shapes = level_shapes(grey.shape[1:], self.spec.pyramid_step)
+        spec, shape = self.spec, tuple(grey.shape[1:])
+        shapes = level_shapes(shape, spec)
         levels = _Levels([], [])
         scores = self._run_dense(grey, shapes, range(len(shapes)), levels)
-        counts, xy, logit, level = best_peaks(engine, scores, shapes, mask, request, self.spec)
+        counts, xy, logit, level = best_peaks(engine, scores, shape, mask, request, spec)
         rows = engine.rows_in_use(counts, xy.shape[1])
         check_count(rows, MAX_KEYPOINTS, "keypoints, which a lower nfeatures would thin,")
         # Adding zero copies, so that the results do not hold on to the unused capacity.
@@ -116,12 +117,12 @@ class Pipeline:
             self._orient(levels, frames)
         width = self.width if request.describe else 0
         descriptors = self._describe(levels, frames) if width else self._zeros(xp.float32, 0)
-        size = xp.asarray(self.spec.keypoint_size * self.spec.pyramid_step**level, dtype=xp.float32)
+        size = first_keypoint_size(shape, spec) * spec.pyramid_step**level
         score = 1 / (1 + xp.exp(-logit))
         return [
             counts,
             xy,
-            size,
+            xp.asarray(size, dtype=xp.float32),
             degrees.reshape(images, rows),
             score,
             descriptors.reshape(images, rows, width),
@@ -132,9 +133,9 @@ class Pipeline:
         if not len(xy):
             return np.empty((0, self.width), np.float32)
         step = self.spec.pyramid_step
-        shapes = level_shapes(grey.shape, step)
+        shapes = level_shapes(grey.shape, self.spec)
         # Rounded, so that our own keypoints' sizes give their levels exactly.
-        exact = np.log(size / np.float64(self.spec.keypoint_size)) / np.log(step)
+        exact = np.log(size / np.float64(first_keypoint_size(grey.shape, self.spec))) / np.log(step)
         level = np.rint(exact).clip(0, len(shapes) - 1)
         scale = (step ** (exact - level).clip(-0.5, 0.5).round(3)).astype(np.float32)
         used, place = np.unique(level.astype(int), return_inverse=True)
@@ -167,9 +168,8 @@ class Pipeline:
                     self.engine, self._dense, level, self.spec.reach, f"dense {index}"
                 )
                 levels.maps.append(maps)
-                levels.zooms.append(
-                    (shapes[index][1] / shapes[0][1], shapes[index][0] / shapes[0][0])
-                )
+                height, width = shapes[index]
+                levels.zooms.append((width / grey.shape[2], height / grey.shape[1]))
                 yield maps.pop(0)
 
     def _orient(self, levels: _Levels, upright: _Frames) -> None:

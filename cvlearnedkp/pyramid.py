@@ -3,15 +3,28 @@
 import itertools
 
 from .engine import ALIGNMENT, Array, Engine, Network, Shape
+from .model_file import ModelSpec
 
 SMALLEST_SIDE = 64
+# Larger images hold more fine keypoints than a usual budget takes, and their time counts for more.
+MOST_PIXELS_TO_ENLARGE = 1_250_000
 
 
-def level_shapes(shape: Shape, step: float) -> list[Shape]:
-    height, width = shape
-    shapes = [(height, width)]
-    while min(height, width) / step ** len(shapes) >= SMALLEST_SIDE:
-        reduction = step ** len(shapes)
+def enlargement(shape: Shape, spec: ModelSpec) -> float:
+    """The size of an image's first level over its own."""
+    return spec.enlargement if shape[0] * shape[1] <= MOST_PIXELS_TO_ENLARGE else 1
+
+
+def first_keypoint_size(shape: Shape, spec: ModelSpec) -> float:
+    """KeyPoint.size on an image's first level, in the image's pixels."""
+    return spec.keypoint_size / enlargement(shape, spec)
+
+
+def level_shapes(shape: Shape, spec: ModelSpec) -> list[Shape]:
+    height, width = (side * enlargement(shape, spec) for side in shape)
+    shapes = [(round(height), round(width))]
+    while min(height, width) / spec.pyramid_step ** len(shapes) >= SMALLEST_SIDE:
+        reduction = spec.pyramid_step ** len(shapes)
         shapes.append((round(height / reduction), round(width / reduction)))
     return shapes
 

@@ -27,7 +27,7 @@ HEAD = one_layer(8)
 DETECTIONS = [ints(0, 0), floats(2, 2, 2), floats(2, 2), ints([0, 0], [0, 0])]
 PAIR = [floats(2, 4), floats(3, 4), np.ones((2, 3), np.uint8)]
 CALLS = {
-    "shrink": (lambda a, b: _kernels.shrink(a, b, 2), [floats(8, 8), floats(4, 4)]),
+    "resample": (lambda a, b: _kernels.resample(a, b, 2), [floats(8, 8), floats(4, 4)]),
     "normalize": (lambda a, b: _kernels.normalize_contrast(a, b, 2), [floats(4, 4), floats(8, 8)]),
     "centroids": (
         lambda a, m, *out: _kernels.find_centroids([a], [(12, 12)], 0, True, m, out, 2),
@@ -79,8 +79,9 @@ def test_each_damaged_argument_is_refused(name, damage):
     call, arrays = CALLS[name]
     call(*arrays)
     for index, array in enumerate(arrays):
-        if damage == "length" and (name, index) in [("shrink", 1), ("normalize", 0), ("blobs", 0)]:
-            continue  # These may have any size.
+        any_size = name == "resample" or (name, index) in [("normalize", 0), ("blobs", 0)]
+        if damage == "length" and any_size:
+            continue
         with pytest.raises(ValueError):
             call(*arrays[:index], DAMAGE[damage](array), *arrays[index + 1 :])
 
@@ -115,7 +116,7 @@ def test_a_read_only_output_is_refused():
     target = floats(4, 4)
     target.flags.writeable = False
     with pytest.raises(ValueError, match="writable"):
-        _kernels.shrink(floats(8, 8), target, 1)
+        _kernels.resample(floats(8, 8), target, 1)
 
 
 @pytest.mark.parametrize(

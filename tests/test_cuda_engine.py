@@ -67,7 +67,15 @@ def assert_agrees(found, wanted):
     assert same.mean() > 0.97
 
 
-@pytest.mark.parametrize("settings", [{}, {"nfeatures": 0}, {"nfeatures": 99, "upright": True}])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"nfeatures": 0},
+        {"nfeatures": 99, "upright": True},
+        {"nfeatures": 200, "model": "accurate"},
+    ],
+)
 def test_mixed_batches_agree_with_the_cpu(device, image, settings):
     mask = np.zeros((300, 400), bool)
     mask[50:, 130:] = True

@@ -46,10 +46,11 @@ def test_sift_scripts_recover_a_homography(detector, script):
     assert cv2.drawMatches(first, keypoints_a, second, keypoints_b, matches, None).any()
 
 
+@pytest.mark.parametrize("model", ["fast", "accurate"])
 @pytest.mark.parametrize(("degrees", "zoom"), [(45, 1), (90, 0.6), (180, 1.3), (290, 0.35)])
-def test_angle_and_size_follow_the_camera(detector, degrees, zoom):
+def test_angle_and_size_follow_the_camera(model, degrees, zoom):
     second, truth = turned(photo("motorcycle"), degrees, zoom)
-    a, b = detector.extract([photo("motorcycle"), second])
+    a, b = create_detector(model=model).extract([photo("motorcycle"), second])
     matches = ratio_test(cv2.BFMatcher(), a.descriptors, b.descriptors)
     i, j = np.array([(match.queryIdx, match.trainIdx) for match in matches]).T
     assert len(matches) > 100

@@ -24,11 +24,17 @@ def test_normalize_contrast_equals_reference_and_pads_with_zeros(isa, shape, dty
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.float32])
-@pytest.mark.parametrize("step", [1, 1.7, 3.3])
+@pytest.mark.parametrize("step", [0.5, 1 / 1.3, 1, 1.7, 3.3])
 @pytest.mark.parametrize("shape", SHAPES)
-def test_shrink_equals_reference(isa, shape, step, dtype):
+def test_resample_equals_reference(isa, shape, step, dtype):
     image = random_image(shape, dtype)
-    small = np.empty([max(1, round(side / step)) for side in shape], np.float32)
-    _kernels.shrink(image, small, 2)
-    expected = reference.shrink(torch.tensor(image).double()[None, None], *small.shape)[0, 0]
-    np.testing.assert_allclose(small, expected, atol=1e-3)
+    found = np.empty([max(1, round(side / step)) for side in shape], np.float32)
+    _kernels.resample(image, found, 2)
+    expected = reference.resample(torch.tensor(image).double()[None, None], *found.shape)[0, 0]
+    np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+def test_enlarging_moves_nothing():
+    found = np.empty((1, 52), np.float32)
+    _kernels.resample(np.arange(40, dtype=np.uint8)[None], found, 1)
+    np.testing.assert_allclose(found[0, 3:-3], (np.arange(3, 49) + 0.5) / 1.3 - 0.5, atol=1e-4)

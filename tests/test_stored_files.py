@@ -86,6 +86,10 @@ def test_a_stored_models_integer_networks_describe_as_its_floats_do(image, reque
     assert len(rows) == 99 and 0 < np.median(np.linalg.norm(rows - wanted, axis=1)) < 15
 
 
+def test_a_format_3_model_keeps_its_enlargement(image):
+    assert create_detector(model=STORED / "model-3.cvkp").extract(image).size.min() == 4
+
+
 def test_a_format_1_part_model_opens_with_its_templates():
     detector, (image, box, wanted) = create_part_detector(STORED / "parts-1.cvparts"), toy(1)
     found = {detector.part_names[k.class_id]: k.pt for k in detector.detect(image, boxes=box)}
@@ -140,9 +144,11 @@ def rewritten(path, change):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda header, parts: header.update(format=3), "format 3.*upgrade"),
+        (lambda header, parts: header.update(format=4), "format 4.*upgrade"),
         (lambda header, parts: header["spec"].pop("strides"), "damaged"),
         (lambda header, parts: header["spec"].update(pyramid_step=1), "damaged"),
+        (lambda header, parts: header["spec"].update(enlargement=30), "enlargement"),
+        (lambda h, parts: h["spec"].update(enlargement=2, scale_extrema=True), "enlargement"),
         (lambda header, parts: header["spec"].update(strides=[4]), "damaged"),
         (lambda header, parts: header["spec"].update(blocks=[64]), "damaged"),
         (lambda header, parts: parts.pop("dense.onnx"), "damaged"),

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from cvlearnedkp.model_file import ModelSpec, Sample
 
 DIRECTIONS = 8
+ENLARGEMENT = 1.3
 
 
 def _ring(source: int, radius: float, phase: float = 0, **fields: int) -> list[Sample]:
@@ -38,6 +39,7 @@ class Design:
     score: int  # This and the next two are hidden widths of the heads.
     orientation: int
     descriptor: int
+    enlargement: float = 1.0  # As in ModelSpec.
 
     @property
     def reach(self) -> int:
@@ -48,5 +50,5 @@ class Design:
 
 DESIGNS = {
     "fast": Design((16, 32, 32, 48), (0, 0, 0), (16, 24, 24), 16, 32, 128),
-    "accurate": Design((32, 48, 64, 128), (1, 2, 1), (24, 32, 32), 32, 64, 320),
+    "accurate": Design((32, 48, 64, 128), (1, 2, 1), (24, 32, 32), 32, 64, 320, ENLARGEMENT),
 }

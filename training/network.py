@@ -221,5 +221,5 @@ def steered_network(
     design: Design, dense: nn.Module, spec: ModelSpec = SPEC, scoring: nn.Module | None = None
 ) -> FeatureNetwork:
     heads = Orientation(design), Offsets(design), Descriptor(design)
-    spec = replace(spec, reach=max(spec.reach, design.reach))
+    spec = replace(spec, reach=max(spec.reach, design.reach), enlargement=design.enlargement)
     return FeatureNetwork(spec, dense, scoring or nn.Identity(), *heads)

@@ -78,7 +78,7 @@ def models(inputs: Inputs) -> Iterator[Case]:
     for model, size in itertools.product(shipped_models(), (VGA, FULL_HD)):
         if model != "fast":
             yield from _whole(inputs, size, BUDGET, [], model=model)
-    for size in (64, 64), NINE_MP:
+    for size in (64, 64), (321, 243), (1280, 960), NINE_MP:
         yield from _whole(inputs, size, BUDGET, [], model="accurate")
     image, parts = inputs.image(VGA), create_part_detector()
     methods = {name: create_method(name, BUDGET) for name in ("SIFT", "fast")}

@@ -22,7 +22,7 @@ from cvlearnedkp.threads import thread_count
 from ..pairs import Array
 
 _STAGES = {
-    "Shrink": (_kernels, "shrink"),
+    "Resample": (_kernels, "resample"),
     "Normalise": (_kernels, "normalize_contrast"),
     "Dense network": (IntegerGraph, "__call__"),
     "Centroids": (_kernels, "find_centroids"),
@@ -77,7 +77,7 @@ def _products(program: Program) -> float:
 
 def _work(model: Model, shape: tuple[int, int], keypoints: int) -> dict[str, tuple[float, ...]]:
     """Each stage's multiply-adds of bytes and of floats, and the bytes that it reads and writes."""
-    spec, levels = model.spec, level_shapes(shape, model.spec.pyramid_step)
+    spec, levels = model.spec, level_shapes(shape, model.spec)
     first, *others = (height * width for height, width in map(aligned, levels))
     pixels, stored = first + sum(others), first + 4 * sum(others)
     widths = IntegerGraph(model.programs["dense"]).output_widths[1:]
@@ -87,7 +87,7 @@ def _work(model: Model, shape: tuple[int, int], keypoints: int) -> dict[str, tup
     steering = keypoints * sum(4 * widths[s.map] for s in samples)
     heads = sum(_products(program) for name, program in model.programs.items() if name != "dense")
     return {
-        "Shrink": (0, 4 * (spec.pyramid_step + 1) * sum(others), stored + 4 * sum(others)),
+        "Resample": (0, 4 * (spec.pyramid_step + 1) * sum(others), stored + 4 * sum(others)),
         "Normalise": (0, 12 * pixels, stored + 4 * pixels),
         "Dense network": (_products(model.programs["dense"]) * pixels, 0, (8 + maps) * pixels),
         "Centroids": (0, 10 * pixels, 4 * pixels),

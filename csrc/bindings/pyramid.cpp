@@ -13,13 +13,10 @@ void with_grey(const py::array& source, const Body& body) {
   body(host_view<const float>(source, "source", {kAny, kAny}).plane());
 }
 
-void bind_shrink(const py::array& source, const py::array& target, int threads) {
-  const auto small = host_view<float>(target, "target", {kAny, kAny}).plane();
-  with_grey(source, [&](auto grey) {
-    require(target.size() > 0 && small.rows <= grey.rows && small.columns <= grey.columns,
-            "target must be no larger than source, and not empty");
-    without_gil([&] { shrink(grey, small, threads); });
-  });
+void bind_resample(const py::array& source, const py::array& target, int threads) {
+  const auto resampled = host_view<float>(target, "target", {kAny, kAny}).plane();
+  require(target.size() > 0, "target is empty");
+  with_grey(source, [&](auto grey) { without_gil([&] { resample(grey, resampled, threads); }); });
 }
 
 void bind_normalize_contrast(const py::array& source, const py::array& target, int threads) {
@@ -34,7 +31,7 @@ void bind_normalize_contrast(const py::array& source, const py::array& target, i
 }  // namespace
 
 void register_pyramid(py::module_& module) {
-  module.def("shrink", bind_shrink, "source"_a, "target"_a, "threads"_a);
+  module.def("resample", bind_resample, "source"_a, "target"_a, "threads"_a);
   module.def("normalize_contrast", bind_normalize_contrast, "source"_a, "target"_a, "threads"_a);
 }
 

@@ -68,8 +68,8 @@ void filter_row(const float* source, Filter filter, float* __restrict target, in
 }  // namespace
 
 template <Isa isa, class Pixel>
-void PyramidRows<isa, Pixel>::shrink(Plane<const Pixel> source, Filter down, Filter across,
-                                     Plane<float> target, int begin, int end, float* scratch) {
+void PyramidRows<isa, Pixel>::resample(Plane<const Pixel> source, Filter down, Filter across,
+                                       Plane<float> target, int begin, int end, float* scratch) {
   const auto filter = across.count == 4 ? filter_row<4> : filter_row<0>;
   for (int y = begin; y < end; ++y) {
     const float* weights = down.weights + static_cast<int64_t>(y) * down.count;

@@ -6,8 +6,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 
-def shrink(images: Tensor, height: int, width: int) -> Tensor:
-    return F.interpolate(images, (height, width), mode="bilinear", antialias=True)
+def resample(images: Tensor, height: int, width: int) -> Tensor:
+    """The new size must not be larger along one axis and smaller along the other."""
+    enlarges = height > images.shape[2] or width > images.shape[3]
+    # With `antialias`, PyTorch's cubic is Catmull-Rom, which keeps a ramp straight.
+    mode = "bicubic" if enlarges else "bilinear"
+    return F.interpolate(images, (height, width), mode=mode, antialias=True)
 
 
 def _blur(images: Tensor, sigma: float) -> Tensor:

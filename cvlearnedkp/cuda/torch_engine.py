@@ -14,7 +14,7 @@ from ..engine import CPU, Array, Network, Shape, aligned
 from ..errors import InputError
 from ..images import as_mask, check_image_shape
 from . import transfer
-from .pyramid import normalize_contrast, shrink
+from .pyramid import normalize_contrast, resample
 from .replay import CudaGraph, ReplayCache, Work
 from .torch_graph import TorchGraph
 
@@ -87,8 +87,9 @@ class TorchEngine:
 
     def levels(self, grey: Array, shapes: Sequence[Shape]) -> Iterator[Array]:
         level = grey[:, None].float()
-        for index, (height, width) in enumerate(shapes):
-            level = shrink(level, height, width) if index else level
+        for height, width in shapes:
+            if level.shape[2:] != (height, width):
+                level = resample(level, height, width)
             rows, columns = aligned((height, width))
             yield F.pad(normalize_contrast(level), [0, columns - width, 0, rows - height])[:, 0]
 
