@@ -7,16 +7,22 @@ from pathlib import Path
 import torch
 
 from cvlearnedkp.arguments import real_number, whole_number
-from cvlearnedkp.model_file import SUFFIX
+from cvlearnedkp.errors import InputError
+from cvlearnedkp.files import check_output
+from cvlearnedkp.model_file import SUFFIX, load_model
 
 from .aligned import held_out_scenes
 from .command import add_machine_arguments, prepare_machine, prepare_output, run_command
+from .designs import DESIGNS
 from .export import export_model
-from .loop import Schedule, train, validate
+from .loop import Batches, Schedule, train, validate
 from .photos import HELD_OUT, prepare_photos
 from .quantize import EXAMPLE_PAIRS, quantized
+from .recipe import Recipe
 from .recipes import RECIPES
+from .recipes.refining import RefiningRecipe
 from .teacher import Teacher
+from .warm_start import CALIBRATION_STEPS, calibrate, load_weights
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -29,6 +35,7 @@ def _parser() -> argparse.ArgumentParser:
     add("photos", type=Path, help="a folder of photos, searched with its subfolders")
     add("-o", "--output", type=Path, default=f"runs/model{SUFFIX}", help="the model to write")
     add("--model", default="fast", choices=RECIPES, help="the networks and their recipe")
+    add("--refine", help="a trained fast or accurate model, by name or path, to train further")
     add(
         "--teacher",
         default="download",
@@ -37,26 +44,38 @@ def _parser() -> argparse.ArgumentParser:
     add("--cache", type=Path, default="runs/cache", help="keeps resized photos and their labels")
     add("--steps", type=int, default=10_000, help="length of the run")
     add("--pairs", type=int, default=2, help="pairs of views in a step")
-    add("--rate", type=float, default=4e-3, help="peak learning rate")
+    add("--rate", type=float, help="peak learning rate, in place of the recipe's")
     add("--seed", type=int, default=0, help="fixes the first weights and every pair")
     add_machine_arguments(parser)
     add("--workers", type=int, default=0, help="processes that make pairs; use several on a GPU")
     return parser
 
 
+def _recipe(arguments: argparse.Namespace) -> tuple[Recipe, str | None]:
+    """The recipe with its first weights, and the identity of the model that they came from."""
+    if arguments.refine is None:
+        return RECIPES[arguments.model](), None
+    if arguments.model not in DESIGNS:
+        raise InputError(f"--refine needs --model {' or '.join(DESIGNS)}")
+    model, recipe = load_model(arguments.refine), RefiningRecipe(DESIGNS[arguments.model])
+    check_output(arguments.output, [Path(arguments.refine)])
+    load_weights(recipe.network, model)
+    return recipe, model.identity
+
+
 def run(arguments: argparse.Namespace) -> None:
+    device = prepare_machine(arguments)
+    prepare_output(arguments.output, SUFFIX)
+    torch.manual_seed(seed := whole_number(arguments.seed, "--seed", 0))
+    recipe, refines = _recipe(arguments)
     schedule = Schedule(
         arguments.model,
         whole_number(arguments.steps, "--steps", 1),
         whole_number(arguments.pairs, "--pairs", 1),
-        real_number(arguments.rate, "--rate", 0),
-        whole_number(arguments.seed, "--seed", 0),
+        recipe.rate if arguments.rate is None else real_number(arguments.rate, "--rate", 0),
+        seed,
+        refines,
     )
-    device = prepare_machine(arguments)
-    prepare_output(arguments.output, SUFFIX)
-
-    torch.manual_seed(schedule.seed)
-    recipe = RECIPES[schedule.model]()
     recipe.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     weights = None if arguments.teacher == "download" else Path(arguments.teacher)
     taught = recipe.has_teacher and arguments.teacher != "none"
@@ -75,6 +94,9 @@ def run(arguments: argparse.Namespace) -> None:
         path = arguments.output.with_stem(f"{arguments.output.stem}-{stage}")
         save(path, {**provenance, "stage": stage})
 
+    if isinstance(recipe, RefiningRecipe):
+        batches = Batches(seen, schedule, recipe.sampling)
+        calibrate(recipe, (batches[step] for step in range(min(CALIBRATION_STEPS, schedule.steps))))
     checkpoint = arguments.output.with_suffix(".checkpoint")
     workers = whole_number(arguments.workers, "--workers", 0)
     seconds = train(recipe, seen, schedule, checkpoint, workers, stage_ended)

@@ -36,6 +36,17 @@ def relight(rng: np.random.Generator, grey: Array, strength: float) -> Array:
     return np.asarray(grey * (np.exp(rng.uniform(-1.2, 0.3) * strength) * (1 - haze)) + haze)
 
 
+def at_night(rng: np.random.Generator, grey: Array) -> Array:
+    """Pools of lamplight in the dark, and the lamps themselves with their glare."""
+    pools = np.exp(smooth_noise(rng, rng.integers(4, 14), grey.shape) * rng.uniform(0.3, 0.9))
+    lit = grey.clip(0) ** rng.uniform(1, 1.8) * pools * rng.uniform(0.2, 0.7)
+    lamps, count = np.zeros_like(lit), rng.integers(90)
+    lamps.flat[rng.integers(lamps.size, size=count)] = rng.lognormal(2, 1.1, count)
+    cores = cv2.GaussianBlur(lamps, (0, 0), rng.uniform(0.9, 2))
+    glare = cv2.GaussianBlur(cores, (0, 0), rng.uniform(3, 7)) * rng.uniform(0.5, 3)
+    return np.asarray(lit + cores + glare)
+
+
 def blank_wall(rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
     """Shading and a sensor's noise, with no detail: grey from 0 to 1."""
     noise: Array = rng.standard_normal(shape, np.float32)

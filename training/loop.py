@@ -26,12 +26,13 @@ class Schedule:
     pairs: int  # In each step.
     rate: float
     seed: int
+    refines: str | None = None  # The identity of the model that the run starts from.
 
     def rate_at(self, step: int) -> float:
         return self.rate * min((step + 1) / WARM_UP_STEPS, 1, (1 - step / self.steps) / 0.8)
 
 
-class _Batches(Dataset[list[tuple[View, View]]]):
+class Batches(Dataset[list[tuple[View, View]]]):
     """A step's pairs depend on its number alone, so a resumed run repeats an unbroken one."""
 
     def __init__(self, photos: list[Path], schedule: Schedule, sampling: Sampling) -> None:
@@ -57,7 +58,7 @@ def train(
     done, recent = saved.step, []
     steps = range(done, schedule.steps)
     batches = DataLoader(
-        _Batches(photos, schedule, recipe.sampling), None, sampler=steps, num_workers=workers
+        Batches(photos, schedule, recipe.sampling), None, sampler=steps, num_workers=workers
     )
     progress = tqdm(steps, "training", schedule.steps, initial=done, unit="step", disable=None)
     for step, pairs in zip(progress, batches, strict=True):
@@ -86,7 +87,7 @@ def validate(recipe: Recipe, photos: list[Path], steps: int) -> str:
     recipe.eval()
     rng, batches = (
         np.random.default_rng(0),
-        _Batches(photos, Schedule("", steps, 2, 0, 0), recipe.sampling),
+        Batches(photos, Schedule("", steps, 2, 0, 0), recipe.sampling),
     )
     parts = [recipe(rng, batches[step], 1)[1] for step in range(steps)]
     return summary([{name: part.item() for name, part in each.items()} for each in parts])

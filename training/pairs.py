@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from . import lighting
+from .designs import ENLARGEMENT
 from .photos import Photo, load_photo
 from .sampling import Sampling
 from .warps import Array, Warp, look_up, random_warps, rig_warps
@@ -78,7 +79,13 @@ def _render(
         wall = np.s_[: rng.integers(64, 96)]
         lit[wall], clear[wall] = lighting.blank_wall(rng, lit[wall].shape), 0
         blank[: wall.stop - 8] = 1
+    # A recipe without these draws no random number for them, so its seeds keep their views.
+    if sampling.night and not blank.any() and rng.random() < sampling.night:
+        lit = lighting.at_night(rng, lit)
+    if sampling.enlarged and rng.random() < sampling.enlarged:
+        lit = cv2.resize(lit, [round(side / ENLARGEMENT)] * 2, interpolation=cv2.INTER_AREA)
     image = lighting.photograph(rng, lit, strength)
+    image = cv2.resize(image, (side, side), interpolation=cv2.INTER_CUBIC)
 
     label_xy = np.full((sampling.labels, 2), side / 2, np.float32)
     labels = np.zeros((sampling.labels, photo.descriptors.shape[1]), np.float32)

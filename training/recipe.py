@@ -105,6 +105,7 @@ class Recipe(nn.Module, ABC):
     """Networks, and the losses that train them."""
 
     weights: Mapping[str, float]  # Of each loss.
+    rate: ClassVar = 4e-3  # The peak learning rate, unless a run sets its own.
     has_teacher: ClassVar = False
     sampling: ClassVar = Sampling()
     contraction: ClassVar[float] = 1  # Of the distances between rows, when they are exported.

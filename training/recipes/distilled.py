@@ -68,7 +68,7 @@ class DistilledRecipe(Recipe):
             torch.cat([tracks.xy, _beside(batch), label_xy], 1),
             torch.cat([batch.angle, batch.angle[:, :NEAR_MISSES], batch.stacked("label_angle")], 1),
         ).split([tracks.xy.shape[1], NEAR_MISSES, labels.shape[1]], 1)
-        parts, matched = batch.descriptor_losses(rows)
+        parts, matched = self.descriptor_losses(batch, rows)
         cosine = ((taught @ self.to_teacher) * labels).sum(-1)
         return {
             **parts,
@@ -80,6 +80,9 @@ class DistilledRecipe(Recipe):
             **batch.score_losses(matched),
             "silence": losses.silence_loss(scores, batch.stacked("blank"), SPEC.threshold),
         }, matched
+
+    def descriptor_losses(self, batch: Batch, rows: Tensor) -> tuple[Parts, Tensor]:
+        return batch.descriptor_losses(rows)
 
     @torch.no_grad()
     def constrain(self) -> None:
