@@ -34,9 +34,10 @@ def test_passes_for_a_feature2d_and_is_refused_cleanly_by_cpp(detector, image):
         cv2.detail.computeImageFeatures2(detector, image)
 
 
+@pytest.mark.parametrize("model", ["fast", "accurate"])
 @pytest.mark.parametrize("upright", [False, True])
-def test_detect_then_compute_equals_detect_and_compute(image, upright):
-    detector = create_detector(upright=upright)
+def test_detect_then_compute_equals_detect_and_compute(image, upright, model):
+    detector = create_detector(model=model, upright=upright)
     keypoints, rows = detector.detectAndCompute(image, None)
     assert fields(detector.detect(image)) == fields(keypoints)
     again, computed = detector.compute(image, list(keypoints))
@@ -75,11 +76,21 @@ def test_no_limit(nfeatures):
     np.testing.assert_allclose(everything.descriptors[:2100], best.descriptors, atol=1e-5)
 
 
+@pytest.mark.parametrize(("width", "least_size"), [(1250, 6 / 1.3), (1251, 6)])
+def test_accurate_enlarges_images_of_up_to_its_limit(width, least_size):
+    image = np.tile(photo("motorcycle"), (2, 2, 1))[:1000, :width]
+    detector = create_detector(model="accurate")
+    keypoints, rows = detector.detectAndCompute(image, None)
+    assert min(k.size for k in keypoints) == pytest.approx(least_size)
+    np.testing.assert_array_equal(detector.compute(image, keypoints)[1], rows)
+
+
+@pytest.mark.parametrize("model", ["fast", "accurate"])
 @pytest.mark.parametrize("convert", [np.uint8, np.bool_, lambda m: m[..., None], cv2.UMat])
-def test_mask_comes_before_the_budget(image, convert):
+def test_mask_comes_before_the_budget(image, convert, model):
     mask = np.zeros(image.shape[:2], np.uint8)
     mask[100:, 200:] = 7
-    keypoints, _ = create_detector(50).detectAndCompute(image, convert(mask))
+    keypoints, _ = create_detector(50, model=model).detectAndCompute(image, convert(mask))
     assert len(keypoints) == 50
     assert all(mask[int(k.pt[1] + 0.5), int(k.pt[0] + 0.5)] for k in keypoints)
 

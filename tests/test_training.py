@@ -17,11 +17,14 @@ from kornia.feature import ALIKED  # noqa: E402
 
 from benchmarks.pairs import load_sets  # noqa: E402
 from cvlearnedkp.cuda.torch_engine import TorchEngine  # noqa: E402
-from training import features, loop, losses, quantize, reference, validation, warps  # noqa: E402
+from training import features, loop, losses, quantize, reference, validation, warm_start, warps  # noqa: E402
+from training.designs import DESIGNS  # noqa: E402
 from training.export import export_model  # noqa: E402
 from training.optimizer import Optimizer  # noqa: E402
+from training.pairs import random_pair  # noqa: E402
 from training.photos import load_photo  # noqa: E402
 from training.recipes import RECIPES, quad  # noqa: E402
+from training.recipes.refining import RefiningRecipe  # noqa: E402
 from training.sampling import Sampling  # noqa: E402
 
 
@@ -49,9 +52,13 @@ def test_the_exported_model_computes_what_was_trained(train, capsys, name, in_fl
     recipe.load_state_dict(torch.load(model.with_suffix(".checkpoint"))["recipe"])
     network = recipe.network.eval()
     grey = cv2.cvtColor(photo("astronaut")[:80, 160:288], cv2.COLOR_BGR2GRAY)
+    # The network below sees the image at its own size.
+    exported = load_model(model)
+    assert exported.spec.enlargement == (1.3 if name == "accurate" else 1)
+    exported = replace(exported, spec=replace(exported.spec, enlargement=1))
     # A few steps teach no confidence, so the threshold is lifted.
     found, on_torch = (
-        Pipeline(load_model(model), engine).extract([grey], [None], Request(20, -np.inf, False))[0]
+        Pipeline(exported, engine).extract([grey], [None], Request(20, -np.inf, False))[0]
         for engine in (CPU, TorchEngine("cpu"))
     )
     assert len(found) == 20
@@ -70,6 +77,39 @@ def test_the_exported_model_computes_what_was_trained(train, capsys, name, in_fl
     np.testing.assert_allclose(found.xy, xy, atol=0.01)
     np.testing.assert_allclose(found.angle, angle[0].rad2deg(), atol=0.1)
     np.testing.assert_allclose(found.descriptors, rows, atol=0.01)
+
+
+@pytest.mark.parametrize("name", ["fast", "accurate"])
+def test_refining_starts_from_what_the_model_computes(train, image, name, in_floats):
+    path = train("m", "--model", name, "--refine", name, "--steps", "1", "--rate", "0")
+    assert load_model(path).provenance["refines"] == load_model(name).identity
+    recipe = RefiningRecipe(DESIGNS[name])
+    warm_start.load_weights(recipe.network, load_model(name))
+    photos = sorted((path.parent / "cache").iterdir())
+    warm_start.calibrate(recipe, [[random_pair(np.random.default_rng(0), photos, recipe.sampling)]])
+    export_model(recipe.network, recipe.contraction).save(path)
+    found, wanted = (create_detector(50, model=each).extract(image) for each in (path, name))
+    np.testing.assert_allclose(found.xy, wanted.xy, atol=0.01)
+    np.testing.assert_allclose(found.descriptors, wanted.descriptors, atol=0.002)
+
+
+@pytest.mark.parametrize(
+    ("model", "start", "cause"),
+    [
+        ("fast", "accurate", "layers of this --model"),
+        ("accurate", "siamese", "layers of this --model"),
+        ("rank-deep", "rank", "needs --model fast or accurate"),
+    ],
+)
+def test_a_model_of_other_layers_is_not_refined(train, model, start, cause):
+    with pytest.raises(SystemExit, match=cause):
+        train("m", "--model", model, "--refine", start)
+
+
+def test_refining_keeps_the_model_that_it_starts_from(train, tmp_path):
+    load_model("fast").save(tmp_path / "m.cvkp")
+    with pytest.raises(SystemExit, match="input"):
+        train("m", "--refine", str(tmp_path / "m.cvkp"))
 
 
 def test_a_trained_model_follows_a_quarter_turn_exactly(train, in_floats):
