@@ -6,7 +6,6 @@ from typing import NamedTuple
 from . import _kernels
 from .engine import Array, Engine, Shape
 from .model_file import ModelSpec
-from .pyramid import level_shapes
 
 # The scores of a larger image are searched a level at a time, so that they need not all be kept.
 MOST_PIXELS_AT_ONCE = 12 << 20
@@ -23,12 +22,13 @@ def best_peaks(
     engine: Engine,
     scores: Iterator[Array],
     shape: Shape,
+    shapes: list[Shape],
     mask: Array,
     request: Request,
     spec: ModelSpec,
 ) -> list[Array]:
     """Each image's count, and the xy, logit and level of its peaks, padded to a common length."""
-    xp, shapes = engine.xp, level_shapes(shape, spec)
+    xp = engine.xp
     # The kernel's points and mask are in its first level's pixels. So an enlarged image goes before
     # its levels, as one without scores.
     added = int(shapes[0] != shape)

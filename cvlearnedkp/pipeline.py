@@ -104,7 +104,7 @@ class Pipeline:
         shapes = level_shapes(shape, spec)
         levels = _Levels([], [])
         scores = self._run_dense(grey, shapes, range(len(shapes)), levels)
-        counts, xy, logit, level = best_peaks(engine, scores, shape, mask, request, spec)
+        counts, xy, logit, level = best_peaks(engine, scores, shape, shapes, mask, request, spec)
         rows = engine.rows_in_use(counts, xy.shape[1])
         check_count(rows, MAX_KEYPOINTS, "keypoints, which a lower nfeatures would thin,")
         # Adding zero copies, so that the results do not hold on to the unused capacity.
