@@ -106,7 +106,8 @@ def test_tiles_leave_no_seams(model, image, monkeypatch, in_floats):
     np.testing.assert_allclose(tiled.descriptors, whole.descriptors, atol=1e-4)
 
 
-@pytest.mark.parametrize(("budget", "model"), [(0, "fast"), (300, "accurate")])
+@pytest.mark.parametrize("model", ["fast", "accurate"])
+@pytest.mark.parametrize("budget", [0, 300])
 def test_large_images_searched_a_level_at_a_time_give_the_same(image, monkeypatch, budget, model):
     detector, mask = create_detector(budget, model=model), np.tri(300, 400, 50, bool)
     images, masks = [image, image, image * 0], [None, mask, None]
