@@ -54,7 +54,7 @@ def centroid_case(engine: Any, images: int, keypoints: int) -> Case:
         window = score.flatten(1).gather(1, near.flatten(1)).view(near.shape)
         return torch.stack([best % WIDTH, best // WIDTH], -1) + window.softmax(-1) @ shifts.float()
 
-    arguments = [cells], [(HEIGHT, WIDTH)], 0.0, False, None, outputs
+    arguments = [cells], [(HEIGHT, WIDTH)], (HEIGHT, WIDTH), 0.0, False, None, outputs
     return Case(partial(engine.call, _kernels.find_centroids, *arguments), twin, score.nbytes)
 
 

@@ -35,7 +35,7 @@ std::vector<Peak> find_peaks(const std::vector<ScoreMap>& levels, float threshol
                              int threads) {
   std::vector<Band> bands;
   for (int level = 0; level < static_cast<int>(levels.size()); ++level) {
-    const int end = levels[level].cells ? levels[level].height - kPeakBorder : 0;
+    const int end = levels[level].height - kPeakBorder;
     for (int y = kPeakBorder; y < end; y += kBandRows) {
       bands.push_back({level, y, std::min(y + kBandRows, end)});
     }
@@ -84,9 +84,11 @@ void keep_scale_extrema(const std::vector<ScoreMap>& levels, std::vector<Peak>& 
   peaks.erase(std::remove_if(peaks.begin(), peaks.end(), topped), peaks.end());
 }
 
-std::vector<Keypoint> best_centroids(const CentroidJob& job, const std::vector<ScoreMap>& levels,
-                                     Plane<const uint8_t> mask, int threads) {
-  const size_t wanted = mask.data || job.scale_extrema ? SIZE_MAX : job.found.capacity;
+std::vector<Keypoint> best_centroids(const CentroidJob& job, int image, int threads) {
+  std::vector<ScoreMap> levels;
+  for (const ScoreMap& level : job.levels) levels.push_back(level.of_image(image));
+  const MaskedImages& images = job.images;
+  const size_t wanted = images.masks || job.scale_extrema ? SIZE_MAX : job.found.capacity;
   std::vector<Peak> peaks = find_peaks(levels, job.threshold, wanted, threads);
   if (job.scale_extrema) keep_scale_extrema(levels, peaks);
   const int64_t total = peaks.size(), budget = std::min<int64_t>(job.found.capacity, total);
@@ -102,12 +104,12 @@ std::vector<Keypoint> best_centroids(const CentroidJob& job, const std::vector<S
     parallel_for(batch.size(), 256, threads, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
         const Peak& peak = first[i];
-        batch[i] = {centroid(levels[peak.level], peak.x, peak.y, levels[0].width, levels[0].height),
+        batch[i] = {centroid(levels[peak.level], peak.x, peak.y, images.width, images.height),
                     peak.score, peak.level};
       }
     });
     std::copy_if(batch.begin(), batch.end(), std::back_inserter(kept),
-                 [&](const Keypoint& keypoint) { return mask_allows(mask, keypoint.point); });
+                 [&](const Keypoint& keypoint) { return images.allow(image, keypoint.point); });
     done += batch.size();
   }
   kept.resize(std::min<int64_t>(kept.size(), budget));
@@ -118,11 +120,8 @@ std::vector<Keypoint> best_centroids(const CentroidJob& job, const std::vector<S
 
 void find_centroids(const CentroidJob& job, int threads) {
   for (int image = 0; image < job.found.images; ++image) {
-    std::vector<ScoreMap> levels;
-    for (const ScoreMap& level : job.levels) levels.push_back(level.of_image(image));
-    const auto mask = mask_of_image(job.masks, image, levels[0]);
     int rank = 0;
-    for (const Keypoint& best : best_centroids(job, levels, mask, threads)) {
+    for (const Keypoint& best : best_centroids(job, image, threads)) {
       job.found.write(image, rank++, best.point, best.score, best.level);
     }
     job.found.counts[image] = rank;

@@ -14,14 +14,13 @@ struct Peak {
 };
 
 // For each image, the best peaks above `threshold` whose centroids its mask allows, best first.
-// Ties go to the lower level, then to reading order. Positions are in pixels of the first level,
-// and each detection's label is its level.
+// Ties go to the lower level, then to reading order. Each detection's label is its level.
 struct CentroidJob {
-  // Of the first image. The others follow it in memory. A level without cells has no peaks.
+  // Of the first image. The others follow it in memory.
   std::vector<ScoreMap> levels;
   float threshold;
-  bool scale_extrema;    // A peak must also top the levels next to its own.
-  const uint8_t* masks;  // Absent, or one for each image, of the size of the first level.
+  bool scale_extrema;  // A peak must also top the levels next to its own.
+  MaskedImages images;
   Detections found;
 };
 

@@ -15,6 +15,20 @@ struct Point {
   float x, y;
 };
 
+// The images that a pyramid's levels show, in whose pixels keypoints lie.
+struct MaskedImages {
+  int width, height;
+  const uint8_t* masks;  // Absent, which allows everything, or one for each image.
+
+  // OpenCV's rule: the mask is read at the nearest pixel.
+  CVLEARNEDKP_INLINE bool allow(int64_t image, Point point) const {
+    if (!masks) return true;
+    const int x = clamped<float>(point.x + 0.5f, 0, width - 1);
+    const int y = clamped<float>(point.y + 0.5f, 0, height - 1);
+    return masks[(image * height + y) * width + x] != 0;
+  }
+};
+
 // Where a kernel writes the keypoints of a batch: `capacity` rows for each image, of which those
 // beyond the image's count are left as they were.
 struct Detections {
@@ -85,19 +99,6 @@ CVLEARNEDKP_INLINE Point centroid(const ScoreMap& map, int x, int y, int width, 
   }
   return {(x + 0.5f + across / total) * (static_cast<float>(width) / map.width) - 0.5f,
           (y + 0.5f + down / total) * (static_cast<float>(height) / map.height) - 0.5f};
-}
-
-CVLEARNEDKP_INLINE Plane<const uint8_t> mask_of_image(const uint8_t* masks, int64_t image,
-                                                      const ScoreMap& first) {
-  return {masks ? masks + image * first.height * first.width : nullptr, first.height, first.width};
-}
-
-// OpenCV's rule: the mask is read at the nearest pixel. An absent mask allows everything.
-CVLEARNEDKP_INLINE bool mask_allows(Plane<const uint8_t> mask, Point point) {
-  if (!mask.data) return true;
-  const int x = clamped<float>(point.x + 0.5f, 0, mask.columns - 1);
-  const int y = clamped<float>(point.y + 0.5f, 0, mask.rows - 1);
-  return mask.row(y)[x] != 0;
 }
 
 // The softmax mean of the five bins around the best of a circular histogram, in [0, 360) degrees.

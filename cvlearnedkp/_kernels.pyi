@@ -65,6 +65,7 @@ _Detections = tuple[_Array, _Array, _Array, _Array]
 def find_centroids(
     scores: Sequence[_Array],
     shapes: Sequence[tuple[int, int]],
+    image_shape: tuple[int, int],
     threshold: float,
     scale_extrema: bool,
     masks: _Array | None,
@@ -74,8 +75,8 @@ def find_centroids(
     """Write each image's count, then the xy, score and level of its best peaks, best first.
 
     Each level has scores in 4x4 cells, (images, rows, columns, 16), and a (height, width) in
-    pixels; None in place of its scores passes it over. The outputs, (images, capacity), set the
-    budget; xy is in pixels of the first level.
+    pixels. The outputs, (images, capacity), set the budget. xy and the masks are in the pixels of
+    `image_shape`.
     """
 
 def find_blobs(

@@ -29,27 +29,28 @@ def best_peaks(
 ) -> list[Array]:
     """Each image's count, and the xy, logit and level of its peaks, padded to a common length."""
     xp = engine.xp
-    # The kernel's points and mask are in its first level's pixels. So an enlarged image goes before
-    # its levels, as one without scores.
-    added = int(shapes[0] != shape)
 
-    def search(levels: list[Array]) -> list[Array]:
-        searched = [shapes[index] for index, each in enumerate(levels) if each is not None]
+    def search(levels: list[Array], first: int) -> list[Array]:
+        searched = shapes[first : first + len(levels)]
         # No two peaks share a 3x3 square.
         most = sum((height // 3 + 1) * (width // 3 + 1) for height, width in searched)
-        size = len(levels[-1]), min(request.budget or most, most)
-        layouts = (size[:1], xp.int32), ((*size, 2), xp.float32), (size, xp.float32)
+        size = len(levels[0]), min(request.budget or most, most)
+        layouts = (
+            (size[:1], xp.int32),
+            ((*size, 2), xp.float32),
+            (size, xp.float32),
+            (size, xp.int32),
+        )
         found = [xp.zeros(sides, dtype=dtype, device=engine.device) for sides, dtype in layouts]
-        label = xp.full(size, added, dtype=xp.int32, device=engine.device)
-        pyramid = [None] * added + levels, [shape] * added + shapes[: len(levels)]
         rule = request.threshold, spec.scale_extrema
-        engine.call(_kernels.find_centroids, *pyramid, *rule, mask, [*found, label])
-        return [*found, label - added]
+        engine.call(_kernels.find_centroids, levels, searched, shape, *rule, mask, found)
+        found[-1] += first
+        return found
 
     if spec.scale_extrema or shapes[0][0] * shapes[0][1] <= MOST_PIXELS_AT_ONCE:
-        return search(list(scores))
+        return search(list(scores), 0)
     # Such an image is alone in its batch.
-    by_level = [search([*[None] * index, next(scores)]) for index in range(len(shapes))]
+    by_level = [search([next(scores)], index) for index in range(len(shapes))]
     counts = [int(found[0][0]) for found in by_level]
     xy, logit, level = (
         xp.concatenate([found[field][0, :n] for found, n in zip(by_level, counts, strict=True)])

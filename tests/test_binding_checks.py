@@ -30,7 +30,7 @@ CALLS = {
     "resample": (lambda a, b: _kernels.resample(a, b, 2), [floats(8, 8), floats(4, 4)]),
     "normalize": (lambda a, b: _kernels.normalize_contrast(a, b, 2), [floats(4, 4), floats(8, 8)]),
     "centroids": (
-        lambda a, m, *out: _kernels.find_centroids([a], [(12, 12)], 0, True, m, out, 2),
+        lambda a, m, *out: _kernels.find_centroids([a], [(12, 12)], (12, 12), 0, True, m, out, 2),
         [floats(2, 3, 3, 16), np.ones((2, 12, 12), np.uint8), *DETECTIONS],
     ),
     "blobs": (lambda a, *out: _kernels.find_blobs(a, 0, out, 2), [floats(2, 3, 3), *DETECTIONS]),

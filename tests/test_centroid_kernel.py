@@ -24,7 +24,7 @@ def detect(call, kernel, images, budget, *arguments):
     return [rows[:count] for rows, count in zip(np.dstack([xy, score, label]), counts, strict=True)]
 
 
-def find(call, batch, threshold=-np.inf, budget=9999, masks=None, scale_extrema=False):
+def find(call, batch, threshold=-np.inf, budget=9999, masks=None, scale_extrema=False, shape=None):
     levels = [np.stack([cells(score) for score in level]) for level in zip(*batch, strict=True)]
     shapes = [score.shape for score in batch[0]]
     return detect(
@@ -34,17 +34,18 @@ def find(call, batch, threshold=-np.inf, budget=9999, masks=None, scale_extrema=
         budget,
         levels,
         shapes,
+        shape or shapes[0],
         threshold,
         scale_extrema,
         masks,
     )
 
 
-def expected(scores, threshold):
+def expected(scores, threshold, shape=None):
     found = []
     for level, score in enumerate(map(torch.tensor, scores)):
         xy, value = reference.centroids(score, reference.find_peaks(score))
-        xy = (xy.numpy() + 0.5) * np.divide(scores[0].shape, score.shape)[::-1] - 0.5
+        xy = (xy.numpy() + 0.5) * np.divide(shape or scores[0].shape, score.shape)[::-1] - 0.5
         found += [(*p, v, level) for p, v in zip(xy, value.tolist(), strict=True) if v > threshold]
     return np.array(sorted(found, key=lambda row: -row[2])).reshape(-1, 4)
 
@@ -65,12 +66,14 @@ def test_a_batch_equals_reference(call, shape, ties):
             np.testing.assert_allclose(found, rows[:budget], atol=1e-3)
 
 
-def test_masks_are_applied_before_the_budget(call):
+@pytest.mark.parametrize("shape", [(120, 160), (92, 123)])
+def test_masks_are_applied_before_the_budget(call, shape):
     rng = np.random.default_rng(2)
     batch = rng.standard_normal((2, 1, 120, 160), np.float32)
-    masks = rng.binomial(1, 0.1, (2, 120, 160)).astype(np.uint8)
-    for found, scores, mask in zip(find(call, batch, -9, 25, masks), batch, masks, strict=True):
-        wanted = expected(scores, -9)
+    masks = rng.binomial(1, 0.1, (2, *shape)).astype(np.uint8)
+    each = find(call, batch, -9, 25, masks, shape=shape)
+    for found, scores, mask in zip(each, batch, masks, strict=True):
+        wanted = expected(scores, -9, shape)
         x, y = np.floor(wanted[:, :2] + 0.5).astype(int).T
         assert len(found) == 25
         np.testing.assert_allclose(found, wanted[mask[y, x] > 0][:25], atol=1e-3)
@@ -96,8 +99,8 @@ def test_scale_extrema_top_the_same_place_on_the_next_levels(call):
 def test_flat_tiny_empty_and_non_finite_maps(call):
     assert not len(find(call, [[np.zeros((50, 50), np.float32)]])[0])
     assert not len(find(call, [[np.eye(8, dtype=np.float32)]])[0])
-    nothing = [np.zeros((0, 4, 4, 16), np.float32)]
-    assert detect(call, _kernels.find_centroids, 0, 5, nothing, [(16, 16)], 0, False, None) == []
+    nothing = [np.zeros((0, 4, 4, 16), np.float32)], [(16, 16)], (16, 16)
+    assert detect(call, _kernels.find_centroids, 0, 5, *nothing, 0, False, None) == []
     score = np.zeros((30, 30), np.float32)
     score[10, 12], score[20, 20], score[20, 21] = np.inf, np.nan, 5
     assert find(call, [[score]], threshold=0)[0].tolist() == [[12, 10, np.inf, 0]]

@@ -18,22 +18,19 @@ Detections detections(const Place& place, const Outputs& outputs) {
 }
 
 void bind_find_centroids(const std::vector<py::object>& scores,
-                         const std::vector<std::pair<int, int>>& shapes, float threshold,
-                         bool scale_extrema, const py::object& masks, const Outputs& outputs,
-                         Place::Argument where) {
+                         const std::vector<std::pair<int, int>>& shapes,
+                         std::pair<int, int> image_shape, float threshold, bool scale_extrema,
+                         const py::object& masks, const Outputs& outputs, Place::Argument where) {
   require(!scores.empty() && shapes.size() == scores.size(),
           "scores and shapes need one entry for each level");
+  const auto [rows, columns] = image_shape;
+  require(rows > 0 && columns > 0, "image_shape must be positive");
   const Place place(where);
-  CentroidJob job{{}, threshold, scale_extrema, nullptr, detections(place, outputs)};
+  CentroidJob job{
+      {}, threshold, scale_extrema, {columns, rows, nullptr}, detections(place, outputs)};
   const int images = job.found.images;
   for (size_t i = 0; i < scores.size(); ++i) {
     const auto [height, width] = shapes[i];
-    if (scores[i].is_none()) {
-      require(!scale_extrema && i + 1 < scores.size() && height > 0 && width > 0,
-              "only levels before the last may be left out, and not for scale extrema");
-      job.levels.push_back({nullptr, 0, 0, width, height});
-      continue;
-    }
     const auto cells =
         place.view<const float>(scores[i], "scores", {images, kAny, kAny, kScoreCell * kScoreCell});
     require(height > 0 && height <= cells.shape[1] * kScoreCell && width > 0 &&
@@ -42,8 +39,7 @@ void bind_find_centroids(const std::vector<py::object>& scores,
     job.levels.push_back({cells.data, cells.shape[1], cells.shape[2], width, height});
   }
   if (!masks.is_none()) {
-    job.masks =
-        place.view<const uint8_t>(masks, "masks", {images, shapes[0].first, shapes[0].second}).data;
+    job.images.masks = place.view<const uint8_t>(masks, "masks", {images, rows, columns}).data;
   }
   place.run(job, find_centroids);
 }
@@ -75,8 +71,8 @@ void bind_histogram_degrees(const py::object& logits, const py::object& degrees,
 }  // namespace
 
 void register_centroids(py::module_& module) {
-  module.def("find_centroids", bind_find_centroids, "scores"_a, "shapes"_a, "threshold"_a,
-             "scale_extrema"_a, "masks"_a, "outputs"_a, "where"_a);
+  module.def("find_centroids", bind_find_centroids, "scores"_a, "shapes"_a, "image_shape"_a,
+             "threshold"_a, "scale_extrema"_a, "masks"_a, "outputs"_a, "where"_a);
   module.def("find_blobs", bind_find_blobs, "probability"_a, "threshold"_a, "outputs"_a, "where"_a);
   module.def("histogram_degrees", bind_histogram_degrees, "logits"_a, "degrees"_a, "where"_a);
 }

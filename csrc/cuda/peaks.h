@@ -24,7 +24,7 @@ struct PeakCandidates {
   int level_count;
   float threshold;
   bool scale_extrema;
-  const uint8_t* masks;
+  MaskedImages images;
 
   CVLEARNEDKP_INLINE uint64_t propose(int image, int64_t slot) const {
     int level = level_count - 1;
@@ -47,8 +47,7 @@ struct PeakCandidates {
       if (!tops(map, best_x, best_y, levels[other].map.of_image(image)))
         return ranking.empty(image);
     }
-    if (masks &&
-        !mask_allows(mask_of_image(masks, image, levels[0].map), locate(map, best_x, best_y))) {
+    if (images.masks && !images.allow(image, locate(map, best_x, best_y))) {
       return ranking.empty(image);
     }
     return ranking.key(image, best,
@@ -65,7 +64,7 @@ struct PeakCandidates {
   }
 
   CVLEARNEDKP_INLINE Point locate(const ScoreMap& map, int x, int y) const {
-    return centroid(map, x, y, levels[0].map.width, levels[0].map.height);
+    return centroid(map, x, y, images.width, images.height);
   }
 };
 
@@ -75,13 +74,13 @@ void find_centroids(Device device, const CentroidJob& job) {
   int64_t slots = 0, places = 0;
   for (const ScoreMap& map : job.levels) {
     levels.push_back({map, slots, places});
-    if (map.cells) slots += int64_t{divide_up(map.width, 3)} * divide_up(map.height, 3);
+    slots += int64_t{divide_up(map.width, 3)} * divide_up(map.height, 3);
     places += int64_t{map.width} * map.height;
   }
   const Ranking ranking(job.found.images, slots, places);
   const PeakCandidates candidates{
       ranking,       device.upload(levels), static_cast<int>(levels.size()),
-      job.threshold, job.scale_extrema,     job.masks};
+      job.threshold, job.scale_extrema,     job.images};
   keep_best(device, ranking, candidates, job.found);
 }
 
