@@ -2,12 +2,14 @@
 
 import argparse
 import functools
+import itertools
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 from tqdm import tqdm
 
+from cvlearnedkp.arguments import whole_number
 from cvlearnedkp.files import read_image
 
 from .methods import Method, add_method_arguments, as_arrays, create_method
@@ -15,6 +17,8 @@ from .pairs import Array, Pair, auc_at_5, load_sets
 from .report import bar_chart, print_table, run_benchmark
 
 RATIOS = (0.8, 0.9, 1.0)
+CUT_PIXELS = 3  # Odd, so that the copies fall differently on the cells of a network.
+MOST_COPIES = 16
 
 
 def nearest_neighbours(rows_a: Array, rows_b: Array) -> tuple[Array, Array, Array]:
@@ -35,15 +39,27 @@ def mutual_matches(xy_a: Array, rows_a: Array, xy_b: Array, rows_b: Array) -> tu
     return xy_a[np.flatnonzero(mutual)], xy_b[nearest[mutual]]
 
 
-def score_set(method: Method, pairs: list[Pair], label: str = "") -> dict[str, float]:
+def features_of_copy(method: Method, image: Array, copy: int) -> tuple[Array, Array]:
+    """Odd copies are mirrored, and each two lose more of two edges. xy is in `image` itself."""
+    mirrored, cut = copy % 2, copy // 2 * CUT_PIXELS
+    changed = (image[:, ::-1] if mirrored else image)[cut:, cut:]
+    xy, rows = as_arrays(*method(np.ascontiguousarray(changed)))
+    xy = xy + cut
+    if mirrored:
+        xy[:, 0] = image.shape[1] - 1 - xy[:, 0]
+    return xy, rows
+
+
+def score_set(method: Method, pairs: list[Pair], copies: int, label: str) -> dict[str, float]:
     @functools.cache
-    def features(path: Path) -> tuple[Array, Array, tuple[int, ...]]:
+    def features(path: Path, copy: int) -> tuple[Array, Array, tuple[int, ...]]:
         image = read_image(path)
-        return *as_arrays(*method(image)), image.shape
+        return *features_of_copy(method, image, copy), image.shape
 
     aucs, counts = [], []
-    for pair in tqdm(pairs, label, leave=False, disable=None):
-        (xy_a, rows_a, shape), (xy_b, rows_b, _) = features(pair.a), features(pair.b)
+    cases = list(itertools.product(range(copies), pairs))
+    for copy, pair in tqdm(cases, label, leave=False, disable=None):
+        (xy_a, rows_a, shape), (xy_b, rows_b, _) = features(pair.a, copy), features(pair.b, copy)
         nearest, ratio, mutual = nearest_neighbours(rows_a, rows_b)
         xy_a, xy_b = xy_a[: len(nearest)], xy_b[nearest]
         kept = [mutual & (ratio <= limit) for limit in RATIOS]
@@ -59,10 +75,13 @@ def score_set(method: Method, pairs: list[Pair], label: str = "") -> dict[str, f
 
 def measure(arguments: argparse.Namespace) -> tuple[object, Figure]:
     sets = load_sets(arguments.folder)
+    copies = whole_number(arguments.copies, "--copies", 1, MOST_COPIES)
     results = {}
     for name in arguments.methods:
         method = create_method(name, arguments.keypoints, arguments.weights, arguments.device)
-        results[name] = {key: score_set(method, sets[key], f"{name}, {key}") for key in sets}
+        results[name] = {
+            key: score_set(method, sets[key], copies, f"{name}, {key}") for key in sets
+        }
     aucs = {name: {key: s["auc"] for key, s in row.items()} for name, row in results.items()}
     print_table(
         "AUC@5 (correct matches)",
@@ -83,5 +102,8 @@ def measure(arguments: argparse.Namespace) -> tuple[object, Figure]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="holds a pairs.json, or folders that do")
+    parser.add_argument(
+        "--copies", type=int, default=1, help="mirrored and cropped copies of each set to average"
+    )
     add_method_arguments(parser)
     run_benchmark("accuracy", parser, measure)

@@ -13,7 +13,7 @@ from cvlearnedkp import InputError, engine
 
 pytest.importorskip("torch")
 pytest.importorskip("poselib")
-from benchmarks import pairs, regions, timing
+from benchmarks import accuracy, pairs, regions, timing
 from benchmarks.methods import as_arrays
 from cvlearnedkp.cuda.torch_engine import TorchEngine
 
@@ -66,8 +66,22 @@ def run(tmp_path, monkeypatch, image):
     return run
 
 
+@pytest.mark.parametrize("copy", range(4))
+def test_a_copys_keypoints_return_to_their_places(copy):
+    def brightest(image):
+        seen.append(np.argwhere(image)[:, ::-1])
+        return seen[0], np.ones((1, 1))
+
+    image, seen = np.zeros((30, 40), np.uint8), []
+    image[20, 11] = 9
+    assert accuracy.features_of_copy(brightest, image, copy)[0].tolist() == [[11, 20]]
+    assert seen[0].tolist() == [[[11, 20], [28, 20], [8, 17], [25, 17]][copy]]
+
+
 def test_accuracy(run):
-    results = run("accuracy pairs --methods ORB RootSIFT cvlearnedkp cvlearnedkp-upright")
+    results = run(
+        "accuracy pairs --copies 2 --methods ORB RootSIFT cvlearnedkp cvlearnedkp-upright"
+    )
     aucs = [row["set"]["auc"] for row in results.values()]
     assert aucs[0] > 40 and min(aucs[1:3]) > 80 and aucs[3] < 10
 
