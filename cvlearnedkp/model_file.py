@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from .archive import find_model, read_archive, shipped_files, write_archive
 from .integer_graph import Program
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 SUFFIX = ".cvkp"
 GRAPHS = ("dense", "orientation", "offsets", "descriptor")
 
@@ -43,7 +43,9 @@ class ModelSpec:
     scale_extrema: bool = False  # A peak must also top the levels next to its own.
     upright: bool = False  # The model has no orientation.
     any_sensor: bool = False  # Images go through `sensor_grey`, whatever their range.
-    enlargement: float = 1.0  # Of the first level, for images that are not large.
+    enlargement: float = 1.0  # Of the first level, for small images.
+    # Logits that a small image's scores lose on each level. The last holds for all further levels.
+    level_penalties: tuple[float, ...] = (0.0,)
 
     def __post_init__(self) -> None:
         if not (
@@ -54,6 +56,8 @@ class ModelSpec:
             raise ValueError("its reach is not a whole number from 0 to 1024")
         if not 1 <= self.enlargement <= (1 if self.scale_extrema else 2):
             raise ValueError("its enlargement must be from 1 to 2, and 1 with scale extrema")
+        if not self.level_penalties or not all(0 <= each < 99 for each in self.level_penalties):
+            raise ValueError("it needs one or more level penalties, each from 0 to below 99")
 
 
 @dataclass(frozen=True)

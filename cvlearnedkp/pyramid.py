@@ -1,4 +1,4 @@
-"""The sizes of the pyramid's levels, and the dense network's pass over one of them."""
+"""The sizes and penalties of the pyramid's levels, and the dense network's pass over one."""
 
 import itertools
 
@@ -6,13 +6,23 @@ from .engine import ALIGNMENT, Array, Engine, Network, Shape
 from .model_file import ModelSpec
 
 SMALLEST_SIDE = 64
-# Larger images hold more fine keypoints than a usual budget takes, and their time counts for more.
-MOST_PIXELS_TO_ENLARGE = 1_250_000
+# Larger images hold more fine keypoints than a usual budget takes, their time counts for more, and
+# they need their coarse levels to match smaller copies.
+MOST_PIXELS_OF_SMALL = 1_250_000
+
+
+def _is_small(shape: Shape) -> bool:
+    return shape[0] * shape[1] <= MOST_PIXELS_OF_SMALL
 
 
 def enlargement(shape: Shape, spec: ModelSpec) -> float:
     """The size of an image's first level over its own."""
-    return spec.enlargement if shape[0] * shape[1] <= MOST_PIXELS_TO_ENLARGE else 1
+    return spec.enlargement if _is_small(shape) else 1
+
+
+def level_penalty(shape: Shape, spec: ModelSpec, level: int) -> float:
+    """Coarse keypoints are the least exact, and a fit weighs them as much as the others."""
+    return spec.level_penalties[: level + 1][-1] if _is_small(shape) else 0
 
 
 def first_keypoint_size(shape: Shape, spec: ModelSpec) -> float:

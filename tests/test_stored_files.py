@@ -10,6 +10,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+from scenes import photo
+from scipy.special import logit
 from toys import toy
 
 from cvlearnedkp import InputError, create_detector, create_matcher, create_part_detector
@@ -90,6 +92,18 @@ def test_a_format_3_model_keeps_its_enlargement(image):
     assert create_detector(model=STORED / "model-3.cvkp").extract(image).size.min() == 4
 
 
+@pytest.mark.parametrize(("width", "penalties"), [(1250, [0, 0.5, 1, 1]), (1251, [0, 0, 0, 0])])
+def test_a_format_4_model_marks_down_the_coarse_levels_of_small_images(width, penalties):
+    image = np.tile(photo("motorcycle"), (2, 2, 1))[:1000, :width]
+    plain, marked = (create_detector(0, model=STORED / f"model-{n}.cvkp") for n in (3, 4))
+    a, b = plain.extract(image), marked.extract(image)
+    for size, penalty in zip(np.unique(a.size), penalties, strict=False):
+        first, second = (np.argmax(each.size == size) for each in (a, b))
+        np.testing.assert_allclose(a.xy[first], b.xy[second], atol=1e-3)
+        lost = logit(a.score[first]) - logit(b.score[second])
+        assert lost == pytest.approx(penalty, abs=1e-3)
+
+
 def test_a_format_1_part_model_opens_with_its_templates():
     detector, (image, box, wanted) = create_part_detector(STORED / "parts-1.cvparts"), toy(1)
     found = {detector.part_names[k.class_id]: k.pt for k in detector.detect(image, boxes=box)}
@@ -144,11 +158,14 @@ def rewritten(path, change):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda header, parts: header.update(format=4), "format 4.*upgrade"),
+        (lambda header, parts: header.update(format=5), "format 5.*upgrade"),
         (lambda header, parts: header["spec"].pop("strides"), "damaged"),
         (lambda header, parts: header["spec"].update(pyramid_step=1), "damaged"),
         (lambda header, parts: header["spec"].update(enlargement=30), "enlargement"),
         (lambda h, parts: h["spec"].update(enlargement=2, scale_extrema=True), "enlargement"),
+        (lambda header, parts: header["spec"].update(level_penalties=[]), "level penalties"),
+        (lambda header, parts: header["spec"].update(level_penalties=[0, -1]), "level penalties"),
+        (lambda header, parts: header["spec"].update(level_penalties=1), "damaged"),
         (lambda header, parts: header["spec"].update(strides=[4]), "damaged"),
         (lambda header, parts: header["spec"].update(blocks=[64]), "damaged"),
         (lambda header, parts: parts.pop("dense.onnx"), "damaged"),
