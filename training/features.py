@@ -94,10 +94,10 @@ def run(arguments: argparse.Namespace) -> None:
         path = arguments.output.with_stem(f"{arguments.output.stem}-{stage}")
         save(path, {**provenance, "stage": stage})
 
-    if isinstance(recipe, RefiningRecipe):
+    checkpoint = arguments.output.with_suffix(".checkpoint")
+    if isinstance(recipe, RefiningRecipe) and not checkpoint.exists():
         batches = Batches(seen, schedule, recipe.sampling)
         calibrate(recipe, (batches[step] for step in range(min(CALIBRATION_STEPS, schedule.steps))))
-    checkpoint = arguments.output.with_suffix(".checkpoint")
     workers = whole_number(arguments.workers, "--workers", 0)
     seconds = train(recipe, seen, schedule, checkpoint, workers, stage_ended)
     if held_out:
