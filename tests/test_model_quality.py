@@ -127,6 +127,13 @@ def test_keypoints_cover_more_of_a_photo_than_sifts(model):
     assert squares(create_detector(500, model=model)) > 1.4 * squares(cv2.SIFT_create(500))
 
 
+def test_accurate_does_not_favour_the_edges():
+    xy = create_detector(model="accurate").extract(photo("gravel")).xy
+    inset = np.minimum(xy, 511 - xy).min(1)
+    rim, inside = ((inset > 3) & (inset < 7)).sum() / (505**2 - 497**2), (inset > 40).sum() / 431**2
+    assert rim < 1.2 * inside
+
+
 @pytest.mark.parametrize("model", ["fast", "accurate", "rgb-thermal"])
 def test_integer_networks_agree_with_the_floats(model, image, request):
     found = create_detector(model=model).extract(image)

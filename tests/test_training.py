@@ -238,6 +238,11 @@ def test_crowding_is_the_log_density_of_the_best_points():
     np.testing.assert_allclose(losses.crowding(xy, 4)[0], wanted, atol=1e-6)
 
 
+def test_each_edge_counts_toward_the_border():
+    xy = torch.tensor([[0.0, 100], [100, 199], [199, 0], [100, 100], [100, losses.BORDER_SIGMA]])
+    np.testing.assert_allclose(losses.at_border(xy, 200), [1, 1, 2, 0, np.exp(-0.5)], atol=1e-6)
+
+
 def test_a_near_miss_costs_only_while_it_stands_out_from_the_others():
     near, others = torch.tensor([0.9, 0.4, -0.2]), torch.tensor([0.4, -1, -1], requires_grad=True)
     loss = losses.near_miss_loss(near, others, 20)

@@ -39,7 +39,8 @@ class Design:
     score: int  # This and the next two are hidden widths of the heads.
     orientation: int
     descriptor: int
-    enlargement: float = 1.0  # As in ModelSpec.
+    enlargement: float = 1.0  # This and the next are as in ModelSpec.
+    level_penalties: tuple[float, ...] = (0.0,)
 
     @property
     def reach(self) -> int:
@@ -50,5 +51,7 @@ class Design:
 
 DESIGNS = {
     "fast": Design((16, 32, 32, 48), (0, 0, 0), (16, 24, 24), 16, 32, 128),
-    "accurate": Design((32, 48, 64, 128), (1, 2, 1), (24, 32, 32), 32, 64, 320, ENLARGEMENT),
+    "accurate": Design(
+        (32, 48, 64, 128), (1, 2, 1), (24, 32, 32), 32, 64, 320, ENLARGEMENT, (0, 0, 0.4, 0.6, 1.5)
+    ),
 }

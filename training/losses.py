@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 CROWD_SIGMA = 24  # Pixels. About as far as the score's network sees.
+BORDER_SIGMA = 12  # Pixels. Half of the crowd's, whose thinning at an edge it has to outweigh.
 
 
 def wrap(angle: Tensor) -> Tensor:
@@ -34,6 +35,11 @@ def crowding(xy: Tensor, crowd: int) -> Tensor:
     closeness = torch.exp(-0.5 * (torch.cdist(xy, xy[:, :crowd]) / CROWD_SIGMA).square())
     density = closeness.sum(-1) + 1
     return (density / density[:, :crowd].mean(1, keepdim=True)).log()
+
+
+def at_border(xy: Tensor, side: int) -> Tensor:
+    """For points of a square view, 1 for each edge that they lie on, fading to 0 further in."""
+    return torch.exp(-0.5 * (torch.minimum(xy, side - 1 - xy) / BORDER_SIGMA).square()).sum(-1)
 
 
 def orientation_loss(first: Tensor, second: Tensor, turn: Tensor, sharpness: float) -> Tensor:

@@ -221,5 +221,10 @@ def steered_network(
     design: Design, dense: nn.Module, spec: ModelSpec = SPEC, scoring: nn.Module | None = None
 ) -> FeatureNetwork:
     heads = Orientation(design), Offsets(design), Descriptor(design)
-    spec = replace(spec, reach=max(spec.reach, design.reach), enlargement=design.enlargement)
+    spec = replace(
+        spec,
+        reach=max(spec.reach, design.reach),
+        enlargement=design.enlargement,
+        level_penalties=design.level_penalties,
+    )
     return FeatureNetwork(spec, dense, scoring or nn.Identity(), *heads)

@@ -57,9 +57,12 @@ class Batch:
         """What the scores of each view's keypoints, best first, would be without their neighbours.
 
         Neighbours err together, so each adds less to a fit than a keypoint that stands alone.
-        Losses on these values teach the network to mark crowded keypoints down.
+        Losses on these values teach the network to mark crowded keypoints down. That alone would
+        favour the edges, where keypoints see least and are least exact, so those lose marks too.
         """
-        return scores + self.sampling.spread * losses.crowding(xy, self.sampling.best_peaks)
+        sampling = self.sampling
+        crowd = sampling.spread * losses.crowding(xy, sampling.best_peaks)
+        return scores + crowd + sampling.border * losses.at_border(xy, sampling.side)
 
     def score_losses(self, matched: Tensor) -> Parts:
         """For a response that is the score: keypoints should repeat, and know if they will."""

@@ -16,5 +16,6 @@ class Sampling:
     same_angle: float = 0.45  # Radians of error in the orientation that descriptors learn to bear.
     sharpness: float = 14  # The inverse temperature of the descriptors' softmax.
     spread: float = 0  # Logits that a score loses for each factor of e in the crowd around it.
+    border: float = 0  # Logits that a score loses at each edge of the view.
     night: float = 0  # The share of views that are lit by lamps.
     enlarged: float = 0  # The share taken small and enlarged, as a pyramid's first level may be.
