@@ -6,6 +6,7 @@ from typing import NamedTuple
 from . import _kernels
 from .engine import Array, Engine, Shape
 from .model_file import ModelSpec
+from .pyramid import level_penalty
 
 # The scores of a larger image are searched a level at a time, so that they need not all be kept.
 MOST_PIXELS_AT_ONCE = 12 << 20
@@ -27,11 +28,17 @@ def best_peaks(
     request: Request,
     spec: ModelSpec,
 ) -> list[Array]:
-    """Each image's count, and the xy, logit and level of its peaks, padded to a common length."""
+    """Each image's count, and the xy, logit and level of its peaks, padded to a common length.
+
+    The scores are marked down in place, by their levels' penalties.
+    """
     xp = engine.xp
 
     def search(levels: list[Array], first: int) -> list[Array]:
         searched = shapes[first : first + len(levels)]
+        for index, level in enumerate(levels, first):
+            if penalty := level_penalty(shape, spec, index):
+                level -= penalty
         # No two peaks share a 3x3 square.
         most = sum((height // 3 + 1) * (width // 3 + 1) for height, width in searched)
         size = len(levels[0]), min(request.budget or most, most)

@@ -19,7 +19,7 @@ from .integer_graph import IntegerGraph
 from .limits import MAX_KEYPOINTS, check_count
 from .model_file import GRAPHS, Model
 from .peaks import Request, best_peaks
-from .pyramid import dense_maps, first_keypoint_size, level_penalty, level_shapes
+from .pyramid import dense_maps, first_keypoint_size, level_shapes
 from .threads import burst
 
 Floats = NDArray[np.float32]
@@ -170,8 +170,7 @@ class Pipeline:
                 levels.maps.append(maps)
                 height, width = shapes[index]
                 levels.zooms.append((width / grey.shape[2], height / grey.shape[1]))
-                penalty = level_penalty(grey.shape[1:], self.spec, index)
-                yield maps.pop(0) - penalty if penalty else maps.pop(0)
+                yield maps.pop(0)
 
     def _orient(self, levels: _Levels, upright: _Frames) -> None:
         """Replace the frames' zero angles with the estimated ones."""
