@@ -106,6 +106,33 @@ def test_a_model_of_other_layers_is_not_refined(train, model, start, cause):
         train("m", "--model", model, "--refine", start)
 
 
+def test_weights_on_the_command_line_replace_the_recipes(train):
+    def run(name, *weights):
+        options = itertools.chain(*(("--weight", each) for each in weights))
+        return load_model(train(name, "--steps", "1", *options))
+
+    changed = run("loss", "near_miss=9", "spread = 3")
+    assert changed.provenance["weights"] == {"near_miss": 9, "spread": 3}
+    same, marked = run("same", "near_miss=1", "spread=3"), run("marks", "border=9")
+    assert same.identity == run("plain").identity
+    assert len({same.identity, changed.identity, marked.identity}) == 3
+
+
+@pytest.mark.parametrize(
+    ("model", "weight", "cause"),
+    [
+        ("fast", "closeness=1", "one of .*'near_miss'.*not 'closeness'"),
+        ("siamese", "spread=1", "not 'spread'"),
+        ("fast", "teacher=-1", "teacher must be at least 0"),
+        ("fast", "teacher=inf", "teacher must be at most"),
+        ("fast", "teacher=nan", "teacher must be a number"),
+    ],
+)
+def test_a_wrong_weight_is_named(train, model, weight, cause):
+    with pytest.raises(SystemExit, match=cause):
+        train("m", "--model", model, "--weight", weight)
+
+
 def test_refining_keeps_the_model_that_it_starts_from(train, tmp_path):
     load_model("fast").save(tmp_path / "m.cvkp")
     with pytest.raises(SystemExit, match="input"):
@@ -217,6 +244,8 @@ def test_a_resumed_run_equals_an_unbroken_one(train, monkeypatch, capsys):
         train("broken", "--steps", "4")
     with pytest.raises(SystemExit, match="other seed"):
         train("broken", "--steps", "4", "--seed", "1")
+    with pytest.raises(SystemExit, match="other weights"):
+        train("broken", "--steps", "4", "--weight", "spread=1")
     assert train("broken", "--steps", "4", "--workers", "1").read_bytes() == whole.read_bytes()
     assert "resuming from step 2" in capsys.readouterr().out
 

@@ -25,6 +25,14 @@ from .teacher import Teacher
 from .warm_start import CALIBRATION_STEPS, calibrate, load_weights
 
 
+def _named_weight(text: str) -> tuple[str, float]:
+    name, _, value = text.partition("=")
+    try:
+        return name.strip(), float(value)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAME=NUMBER") from None
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "python -m training.features",
@@ -45,6 +53,13 @@ def _parser() -> argparse.ArgumentParser:
     add("--steps", type=int, default=10_000, help="length of the run")
     add("--pairs", type=int, default=2, help="pairs of views in a step")
     add("--rate", type=float, help="peak learning rate, in place of the recipe's")
+    add(
+        "--weight",
+        type=_named_weight,
+        action="append",
+        metavar="NAME=NUMBER",
+        help="a loss's weight, or spread or border, in place of the recipe's; may be repeated",
+    )
     add("--seed", type=int, default=0, help="fixes the first weights and every pair")
     add_machine_arguments(parser)
     add("--workers", type=int, default=0, help="processes that make pairs; use several on a GPU")
@@ -68,6 +83,9 @@ def run(arguments: argparse.Namespace) -> None:
     prepare_output(arguments.output, SUFFIX)
     torch.manual_seed(seed := whole_number(arguments.seed, "--seed", 0))
     recipe, refines = _recipe(arguments)
+    changed = dict(arguments.weight or ())
+    for name, weight in changed.items():
+        recipe.set_weight(name, weight)
     schedule = Schedule(
         arguments.model,
         whole_number(arguments.steps, "--steps", 1),
@@ -75,6 +93,7 @@ def run(arguments: argparse.Namespace) -> None:
         recipe.rate if arguments.rate is None else real_number(arguments.rate, "--rate", 0),
         seed,
         refines,
+        changed or None,
     )
     recipe.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     weights = None if arguments.teacher == "download" else Path(arguments.teacher)

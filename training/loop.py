@@ -27,6 +27,7 @@ class Schedule:
     rate: float
     seed: int
     refines: str | None = None  # The identity of the model that the run starts from.
+    weights: dict[str, float] | None = None  # Those that differ from the recipe's.
 
     def rate_at(self, step: int) -> float:
         return self.rate * min((step + 1) / WARM_UP_STEPS, 1, (1 - step / self.steps) / 0.8)

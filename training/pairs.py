@@ -83,9 +83,11 @@ def _render(
     if sampling.night and not blank.any() and rng.random() < sampling.night:
         lit = lighting.at_night(rng, lit)
     if sampling.enlarged and rng.random() < sampling.enlarged:
-        lit = cv2.resize(lit, [round(side / ENLARGEMENT)] * 2, interpolation=cv2.INTER_AREA)
-    image = lighting.photograph(rng, lit, strength)
-    image = cv2.resize(image, (side, side), interpolation=cv2.INTER_CUBIC)
+        small = cv2.resize(lit, [round(side / ENLARGEMENT)] * 2, interpolation=cv2.INTER_AREA)
+        taken = lighting.photograph(rng, small, strength)
+        image: Array = cv2.resize(taken, (side, side), interpolation=cv2.INTER_CUBIC)
+    else:
+        image = lighting.photograph(rng, lit, strength)
 
     label_xy = np.full((sampling.labels, 2), side / 2, np.float32)
     labels = np.zeros((sampling.labels, photo.descriptors.shape[1]), np.float32)

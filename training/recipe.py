@@ -2,13 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+
+from cvlearnedkp.arguments import choice, real_number
 
 from . import losses, reference
 from .designs import SPEC
@@ -19,6 +21,8 @@ from .symmetry import Symmetry
 from .tracks import Tracks, follow
 
 Parts = dict[str, Tensor]
+
+MOST_WEIGHT = 1000
 
 
 @dataclass
@@ -110,7 +114,7 @@ class Recipe(nn.Module, ABC):
     weights: Mapping[str, float]  # Of each loss.
     rate: ClassVar = 4e-3  # The peak learning rate, unless a run sets its own.
     has_teacher: ClassVar = False
-    sampling: ClassVar = Sampling()
+    sampling = Sampling()
     contraction: ClassVar[float] = 1  # Of the distances between rows, when they are exported.
     # Stages before the last, by the share of the run at their end. Each is exported too.
     stages: ClassVar[dict[str, float]] = {}
@@ -122,6 +126,17 @@ class Recipe(nn.Module, ABC):
     @abstractmethod
     def losses(self, batch: Batch) -> tuple[Parts, Tensor]:
         """Each loss, and which tracks the descriptors match."""
+
+    def set_weight(self, name: str, weight: float) -> None:
+        """Of a loss, or of the marks that a score loses in a crowd or at an edge."""
+        named = {loss.replace(" ", "_"): loss for loss in self.weights}
+        marks = ["spread", "border"] if "reliability" in named else []
+        choice(name, "the name of a weight", [*named, *marks])
+        real_number(weight, f"the weight {name}", 0, MOST_WEIGHT)
+        if name in marks:
+            self.sampling = replace(self.sampling, **{name: weight})  # type: ignore[arg-type]
+        else:
+            self.weights = {**self.weights, named[name]: weight}
 
     def constrain(self) -> None:
         """Follows each step."""

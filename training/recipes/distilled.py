@@ -38,7 +38,7 @@ class DistilledRecipe(Recipe):
     weights = WEIGHTS
     has_teacher: ClassVar = True
     # In smaller views the outer rings of most keypoints reach past the edge, and learn little.
-    sampling: ClassVar = Sampling(
+    sampling = Sampling(
         side=384,
         most_tilt=3,
         tilt_skew=1.3,

@@ -15,7 +15,7 @@ from .distilled import WEIGHTS, DistilledRecipe
 class RefiningRecipe(DistilledRecipe):
     weights = WEIGHTS | {"closeness": 3.0}
     rate: ClassVar = 1.5e-3
-    sampling: ClassVar = replace(DistilledRecipe.sampling, border=1.5, night=0.25, enlarged=0.5)
+    sampling = replace(DistilledRecipe.sampling, border=1.5, night=0.25, enlarged=0.5)
 
     def descriptor_losses(self, batch: Batch, rows: Tensor) -> tuple[Parts, Tensor]:
         parts, matched = super().descriptor_losses(batch, rows)

@@ -16,11 +16,12 @@ from ..recipe import Batch, Parts, Recipe
 from ..sift_network import Scale, sift_network
 from ..symmetry import Symmetry
 
+WEIGHTS = {"contrastive": 4.0, "scale": 10.0}
 MARGIN = 1.3  # Between unit rows, where unrelated ones lie 1.41 apart.
 
 
 class SiameseRecipe(Recipe):
-    weights: ClassVar = {"contrastive": 4.0, "scale": 10.0}  # type: ignore[misc]
+    weights = WEIGHTS
     stages: ClassVar = {"descriptor": 1 / 6, "scale": 1 / 3}
 
     def __init__(self, hard_negatives: bool) -> None:
