@@ -27,7 +27,8 @@ class Schedule:
     rate: float
     seed: int
     refines: str | None = None  # The identity of the model that the run starts from.
-    weights: dict[str, float] | None = None  # Those that differ from the recipe's.
+    # Those that the run sets. Never empty, since a checkpoint without the field compares as None.
+    weights: dict[str, float] | None = None
 
     def rate_at(self, step: int) -> float:
         return self.rate * min((step + 1) / WARM_UP_STEPS, 1, (1 - step / self.steps) / 0.8)
