@@ -21,7 +21,7 @@ from training import features, loop, losses, quantize, reference, validation, wa
 from training.designs import DESIGNS  # noqa: E402
 from training.export import export_model  # noqa: E402
 from training.optimizer import Optimizer  # noqa: E402
-from training.pairs import random_pair  # noqa: E402
+from training.pairs import random_pairs  # noqa: E402
 from training.photos import load_photo  # noqa: E402
 from training.recipes import RECIPES, quad  # noqa: E402
 from training.recipes.refining import RefiningRecipe  # noqa: E402
@@ -86,7 +86,9 @@ def test_refining_starts_from_what_the_model_computes(train, image, name, in_flo
     recipe = RefiningRecipe(DESIGNS[name])
     warm_start.load_weights(recipe.network, load_model(name))
     photos = sorted((path.parent / "cache").iterdir())
-    warm_start.calibrate(recipe, [[random_pair(np.random.default_rng(0), photos, recipe.sampling)]])
+    warm_start.calibrate(
+        recipe, [random_pairs(np.random.default_rng(0), photos, recipe.sampling, 1)]
+    )
     export_model(recipe.network, recipe.contraction).save(path)
     found, wanted = (create_detector(50, model=each).extract(image) for each in (path, name))
     np.testing.assert_allclose(found.xy, wanted.xy, atol=0.01)
@@ -283,12 +285,12 @@ def test_a_near_miss_costs_only_while_it_stands_out_from_the_others():
 def test_warps_invert_and_know_their_rotation(seed):
     rng = np.random.default_rng(seed)
     mild, strong = warps.random_warps(rng, Sampling(), 480, 640)
-    xy = rng.uniform(20, 236, (300, 2)).astype(np.float32)
+    xy = torch.tensor(rng.uniform(20, 236, (1, 300, 2))).float()
     back, settled = strong.to_view(strong.to_photo(xy))
-    assert (settled & (np.abs(back - xy).max(1) < 0.3)).mean() > 0.85
+    assert (settled & ((back - xy).abs().amax(-1) < 0.3)).float().mean() > 0.85
     angle = mild.upright_angle(xy)
-    step = mild.to_photo(xy + np.column_stack([np.cos(angle), np.sin(angle)])) - mild.to_photo(xy)
-    assert np.abs(np.arctan2(step[:, 1], step[:, 0])).max() < 0.15
+    step = mild.to_photo(xy + torch.stack([angle.cos(), angle.sin()], -1)) - mild.to_photo(xy)
+    assert torch.atan2(step[..., 1], step[..., 0]).abs().max() < 0.15
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Train detection, orientation and description together from a folder of photos."""
 
 import argparse
+import math
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,7 +23,7 @@ from .recipe import Recipe
 from .recipes import RECIPES
 from .recipes.refining import RefiningRecipe
 from .teacher import Teacher
-from .warm_start import CALIBRATION_STEPS, calibrate, load_weights
+from .warm_start import CALIBRATION_PAIRS, calibrate, load_weights
 
 
 def _named_weight(text: str) -> tuple[str, float]:
@@ -116,7 +117,8 @@ def run(arguments: argparse.Namespace) -> None:
     checkpoint = arguments.output.with_suffix(".checkpoint")
     if isinstance(recipe, RefiningRecipe) and not checkpoint.exists():
         batches = Batches(seen, schedule, recipe.sampling)
-        calibrate(recipe, (batches[step] for step in range(min(CALIBRATION_STEPS, schedule.steps))))
+        steps = min(math.ceil(CALIBRATION_PAIRS / schedule.pairs), schedule.steps)
+        calibrate(recipe, (batches[step] for step in range(steps)))
     workers = whole_number(arguments.workers, "--workers", 0)
     seconds = train(recipe, seen, schedule, checkpoint, workers, stage_ended)
     if held_out:

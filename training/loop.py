@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import cv2
 import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset
@@ -11,8 +12,8 @@ from tqdm import tqdm
 
 from .checkpoints import Checkpoint
 from .optimizer import Optimizer
-from .pairs import View, random_pair
-from .recipe import Recipe
+from .pairs import Pairs, random_pairs
+from .recipe import Parts, Recipe
 from .sampling import Sampling
 
 CHECKPOINT_STEPS = 500
@@ -34,15 +35,19 @@ class Schedule:
         return self.rate * min((step + 1) / WARM_UP_STEPS, 1, (1 - step / self.steps) / 0.8)
 
 
-class Batches(Dataset[list[tuple[View, View]]]):
+class Batches(Dataset[Pairs]):
     """A step's pairs depend on its number alone, so a resumed run repeats an unbroken one."""
 
     def __init__(self, photos: list[Path], schedule: Schedule, sampling: Sampling) -> None:
         self._photos, self._schedule, self._sampling = photos, schedule, sampling
 
-    def __getitem__(self, step: int) -> list[tuple[View, View]]:
+    def __getitem__(self, step: int) -> Pairs:
         rng = np.random.default_rng([self._schedule.seed, step, 0])
-        return [random_pair(rng, self._photos, self._sampling) for _ in range(self._schedule.pairs)]
+        return random_pairs(rng, self._photos, self._sampling, self._schedule.pairs)
+
+
+def _use_one_thread(worker: int) -> None:
+    cv2.setNumThreads(1)
 
 
 def train(
@@ -60,7 +65,12 @@ def train(
     done, recent = saved.step, []
     steps = range(done, schedule.steps)
     batches = DataLoader(
-        Batches(photos, schedule, recipe.sampling), None, sampler=steps, num_workers=workers
+        Batches(photos, schedule, recipe.sampling),
+        batch_size=None,
+        sampler=steps,
+        num_workers=workers,
+        pin_memory=next(recipe.parameters()).is_cuda,
+        worker_init_fn=_use_one_thread,
     )
     progress = tqdm(steps, "training", schedule.steps, initial=done, unit="step", disable=None)
     for step, pairs in zip(progress, batches, strict=True):
@@ -72,7 +82,7 @@ def train(
         recipe.symmetry.share_gradients()
         optimizer.step(schedule.rate_at(step))
         recipe.constrain()
-        recent.append({name: part.item() for name, part in parts.items()})
+        recent.append({name: part.detach() for name, part in parts.items()})
         for stage, end in recipe.stages.items():
             if step / schedule.steps < end <= (step + 1) / schedule.steps:
                 stage_ended(stage)
@@ -91,10 +101,9 @@ def validate(recipe: Recipe, photos: list[Path], steps: int) -> str:
         np.random.default_rng(0),
         Batches(photos, Schedule("", steps, 2, 0, 0), recipe.sampling),
     )
-    parts = [recipe(rng, batches[step], 1)[1] for step in range(steps)]
-    return summary([{name: part.item() for name, part in each.items()} for each in parts])
+    return summary([recipe(rng, batches[step], 1)[1] for step in range(steps)])
 
 
-def summary(steps: list[dict[str, float]]) -> str:
-    means = {name: np.mean([step[name] for step in steps if name in step]) for name in steps[-1]}
-    return ", ".join(f"{name} {mean:.3f}" for name, mean in means.items())
+def summary(steps: list[Parts]) -> str:
+    values = {name: [step[name] for step in steps if name in step] for name in steps[-1]}
+    return ", ".join(f"{name} {torch.stack(each).mean():.3f}" for name, each in values.items())

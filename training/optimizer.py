@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from cvlearnedkp.cuda.replay import CudaGraph, ReplayCache
+
 from .precision import fast_products
 
 
@@ -21,6 +23,10 @@ def _orthogonalized(matrix: Tensor) -> Tensor:
     return x.float()
 
 
+def _directions(*matrices: Tensor) -> list[Tensor]:
+    return [_orthogonalized(matrix) for matrix in matrices]
+
+
 class Optimizer:
     """torch.optim.Muon takes no convolutions, so this one flattens them."""
 
@@ -31,6 +37,8 @@ class Optimizer:
         self._momenta = [torch.zeros_like(matrix) for matrix in self._matrices]
         others = [p for p in named.values() if not any(p is each for each in self._matrices)]
         self._adam = torch.optim.AdamW(others, betas=(0.9, 0.99), weight_decay=0.01, fused=True)
+        # Launching its hundreds of tiny products would cost a GPU more than their sums do.
+        self._replays = ReplayCache(CudaGraph) if self._parameters[0].is_cuda else None
 
     @torch.no_grad()
     def step(self, rate: float) -> None:
@@ -38,11 +46,15 @@ class Optimizer:
         nn.utils.clip_grad_norm_(self._parameters, 5, error_if_nonfinite=True, foreach=True)
         self._adam.param_groups[0]["lr"] = rate
         self._adam.step()
+        # A matrix without a gradient is not trained in this stage.
+        trained, updates = [], []
         for matrix, momentum in zip(self._matrices, self._momenta, strict=True):
-            if matrix.grad is None:  # It is not trained in this stage.
-                continue
-            momentum.lerp_(matrix.grad, 0.05)
-            direction = _orthogonalized(matrix.grad.lerp(momentum, 0.95).flatten(1))
+            if matrix.grad is not None:
+                trained.append(matrix)
+                updates.append(matrix.grad.lerp(momentum.lerp_(matrix.grad, 0.05), 0.95).flatten(1))
+        replays = self._replays
+        directions = replays.run(None, _directions, updates) if replays else _directions(*updates)
+        for matrix, direction in zip(trained, directions, strict=True):
             # Scaled to the size of an Adam update, so that one rate serves both.
             size = 0.2 * max(direction.shape) ** 0.5
             matrix.mul_(1 - rate * 0.02).sub_(direction.view(matrix.shape), alpha=rate * size)

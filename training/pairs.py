@@ -1,37 +1,76 @@
 """Pairs of views of one photo, with exact correspondences and the teacher's labels."""
 
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import default_collate
 
 from . import lighting
 from .designs import ENLARGEMENT
 from .photos import Photo, load_photo
 from .sampling import Sampling
-from .warps import Array, Warp, look_up, random_warps, rig_warps
+from .warps import Array, Warp, random_warps, rig_warps
 
 SAME_SENSOR = 0.3  # Shares of the pairs and of the views, when two sensors are aligned.
 INVERTED = 0.2
 
 
-@dataclass(frozen=True)
-class View:
-    image: Array  # Grey, uint8.
-    warp: Warp
-    clear: Array  # 1 where nothing hides the photo, else 0.
-    blank: Array  # 1 where it shows nothing but noise.
-    praise: Array  # Around each of the teacher's keypoints its rank, from 1 down; elsewhere 0.
-    label_xy: Array  # The teacher's keypoints, padded to a fixed count.
+class Pairs(NamedTuple):
+    """Tensors with a row for each pair. Where the next axis is 2, it is the pair's views."""
+
+    images: Tensor  # (P, 2, side, side), grey, uint8.
+    homographies: Tensor  # (P, 2, 3, 3)
+    label_xy: Tensor  # (P, 2, N, 2): the teacher's keypoints, padded to a fixed count.
+    label_angle: Tensor
+    labels: Tensor  # The teacher's descriptors; zero rows are padding.
+    praise: Tensor  # Of the first view. This and the next two are as in _View.
+    clear: Tensor  # Of the second, as are the rest: only it is ever hidden or bent.
+    blank: Tensor
+    displacement: Tensor
+
+    def to(self, device: torch.device) -> "Pairs":
+        return Pairs._make(field.to(device, non_blocking=True) for field in self)
+
+    @property
+    def warps(self) -> tuple[Warp, Warp]:
+        first, second = self.homographies.unbind(1)
+        side = self.images.shape[-1]
+        return Warp(first, side), Warp(second, side, self.displacement)
+
+
+def by_view(field: Tensor) -> Tensor:
+    """A (P, 2, ...) field of Pairs with every first view, and then every second."""
+    return field.transpose(0, 1).flatten(0, 1)
+
+
+class _View(NamedTuple):
+    image: Array
+    homography: Array
+    label_xy: Array
     label_angle: Array
-    labels: Array  # The teacher's descriptors; zero rows are padding.
+    labels: Array
+    praise: Array  # Around each of the teacher's keypoints its rank, from 1 down; elsewhere 0.
+    clear: Array  # Whether nothing hides the photo.
+    blank: Array  # Whether it shows nothing but noise.
+    warp: Warp
 
 
-def random_pair(
-    rng: np.random.Generator, photos: list[Path], sampling: Sampling
-) -> tuple[View, View]:
+def random_pairs(
+    rng: np.random.Generator, photos: list[Path], sampling: Sampling, count: int
+) -> Pairs:
+    def joined(first: _View, second: _View) -> list[object]:
+        both = map(np.stack, zip(first[:5], second[:5], strict=True))
+        return [*both, first.praise, second.clear, second.blank, second.warp.displacement[0]]  # type: ignore[index]
+
+    return Pairs(*default_collate([joined(*_pair(rng, photos, sampling)) for _ in range(count)]))
+
+
+def _pair(rng: np.random.Generator, photos: list[Path], sampling: Sampling) -> tuple[_View, _View]:
     photo = load_photo(photos[rng.integers(len(photos))])
     render = partial(_render, rng, sampling)
     if photo.other is None:
@@ -42,7 +81,7 @@ def random_pair(
     sensors = (
         rng.permutation(2) if rng.random() > SAME_SENSOR else rng.integers(2, size=1).repeat(2)
     )
-    views: list[View] = []
+    views: list[_View] = []
     for sensor, warp in zip(
         sensors, rig_warps(rng, sampling.side, *photo.other.shape), strict=True
     ):
@@ -61,12 +100,12 @@ def _render(
     warp: Warp,
     most_strength: float,
     occlude: bool,
-) -> View:
+) -> _View:
     side, strength = sampling.side, rng.random() * most_strength
     grey = lighting.random_grey(rng, photo.image, strength)
     # Rendering at twice the size keeps foreshortened texture from aliasing.
-    places = cv2.resize(warp.dense(), (2 * side, 2 * side))
-    large = cv2.remap(grey, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
+    x, y = (cv2.resize(each.numpy(), (2 * side, 2 * side)) for each in warp.dense()[0].unbind(2))
+    large = cv2.remap(grey, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
     view = cv2.resize(large, (side, side), interpolation=cv2.INTER_AREA)
 
     clear = np.ones((side, side), np.uint8)
@@ -74,11 +113,11 @@ def _render(
         corners = rng.uniform(0, side, 2) + rng.normal(0, 45, (5, 2))
         cv2.fillConvexPoly(clear, cv2.convexHull(corners.astype(np.int32)), (0,))
         view = np.where(clear, view, view[::-1] * (rng.random() < 0.7))
-    lit, blank = lighting.relight(rng, view, strength), np.zeros_like(clear)
+    lit, blank = lighting.relight(rng, view, strength), np.zeros_like(clear, bool)
     if occlude and rng.random() < 0.2:
         wall = np.s_[: rng.integers(64, 96)]
         lit[wall], clear[wall] = lighting.blank_wall(rng, lit[wall].shape), 0
-        blank[: wall.stop - 8] = 1
+        blank[: wall.stop - 8] = True
     # A recipe without these draws no random number for them, so its seeds keep their views.
     if sampling.night and not blank.any() and rng.random() < sampling.night:
         lit = lighting.at_night(rng, lit)
@@ -90,15 +129,17 @@ def _render(
         image = lighting.photograph(rng, lit, strength)
 
     label_xy = np.full((sampling.labels, 2), side / 2, np.float32)
-    labels = np.zeros((sampling.labels, photo.descriptors.shape[1]), np.float32)
+    labels = np.zeros((sampling.labels, photo.descriptors.shape[1]), np.float16)
     praise: Array = np.zeros((side, side), np.float32)
     if len(photo.xy):
-        xy, seen = warp.to_view(photo.xy, margin=1)
-        x, y = np.rint(xy[seen]).astype(int).T
-        praise[y, x] = np.linspace(1, 0.2, len(xy))[seen]
+        xy, seen = (each[0].numpy() for each in warp.to_view(torch.tensor(photo.xy)[None], 1))
+        x, y = np.rint(xy).astype(int).clip(0, side - 1).T
+        praise[y[seen], x[seen]] = np.linspace(1, 0.2, len(xy))[seen]
         praise = cv2.dilate(praise, np.ones((3, 3), np.uint8))
-        seen &= ((xy > 8) & (xy < side - 9)).all(1)
-        chosen = rng.permutation(np.flatnonzero(seen & (look_up(clear, xy) > 0)))[: sampling.labels]
+        seen &= ((xy > 8) & (xy < side - 9)).all(1) & (clear[y, x] > 0)
+        chosen = rng.permutation(np.flatnonzero(seen))[: sampling.labels]
         label_xy[: len(chosen)] = xy[chosen]
         labels[: len(chosen)] = photo.descriptors[chosen]
-    return View(image, warp, clear, blank, praise, label_xy, warp.upright_angle(label_xy), labels)
+    angle = warp.upright_angle(torch.from_numpy(label_xy)[None])[0].numpy()
+    homography = warp.homography[0].numpy()
+    return _View(image, homography, label_xy, angle, labels, praise, clear > 0, blank, warp)

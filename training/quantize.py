@@ -19,7 +19,7 @@ from cvlearnedkp.pipeline import Pipeline
 
 from .command import run_command
 from .integer_program import Unsupported, integer_program
-from .pairs import random_pair
+from .pairs import random_pairs
 from .photos import prepare_photos
 from .sampling import Sampling
 
@@ -54,7 +54,7 @@ class _Recorded:
 def quantized(model: Model, photos: list[Path], pairs: int = EXAMPLE_PAIRS) -> Model:
     """`photos` are from the training cache. A network with no integer form stays in floats."""
     recorder, rng = _Recorder(), np.random.default_rng(0)
-    views = [view.image for _ in range(pairs) for view in random_pair(rng, photos, Sampling())]
+    views = list(random_pairs(rng, photos, Sampling(), pairs).images.flatten(0, 1).numpy())
     # No threshold, so that even a barely trained model gives examples.
     request = Request(EXAMPLE_KEYPOINTS, -np.inf, model.spec.upright)
     Pipeline(model, recorder).extract(views, [None] * len(views), request)

@@ -15,7 +15,7 @@ from cvlearnedkp.arguments import choice, real_number
 from . import losses, reference
 from .designs import SPEC
 from .network import FeatureNetwork
-from .pairs import View
+from .pairs import Pairs, by_view
 from .sampling import Sampling
 from .symmetry import Symmetry
 from .tracks import Tracks, follow
@@ -29,7 +29,7 @@ MOST_WEIGHT = 1000
 class Batch:
     """A step's pairs and what the network made of them. Tensors hold every first view first."""
 
-    pairs: list[tuple[View, View]]
+    pairs: Pairs
     sampling: Sampling
     rng: np.random.Generator
     progress: float  # Through the run, from 0 to 1.
@@ -40,17 +40,18 @@ class Batch:
     angle: Tensor  # The frames to describe the tracks in.
     oriented: Tensor  # Whether the two views' own angles agree.
 
-    def stacked(self, field: str) -> Tensor:
-        return _stacked(self.pairs, field, self.responses.device)
-
     def aligned_responses(self) -> tuple[Tensor, Tensor, Tensor]:
         """The first views' responses warped onto the second's, those, and where both are seen."""
-        places = np.stack([second.warp.onto(first.warp).dense() for first, second in self.pairs])
-        grid = (self.responses.new_tensor(places) + 0.5) * (2 / self.sampling.side) - 1
+        mild, strong = self.pairs.warps
+        grid = (strong.onto(mild).dense() + 0.5) * (2 / self.sampling.side) - 1
         first, second = self.responses.chunk(2)
         aligned = F.grid_sample(first[:, None], grid, align_corners=False)[:, 0]
         inside = (grid[..., 0].abs() < 0.98) & (grid[..., 1].abs() < 0.98)
-        return aligned, second, inside & self.stacked("clear")[len(self.pairs) :].bool()
+        return aligned, second, inside & self.pairs.clear
+
+    def silence_loss(self, ceiling: float) -> Tensor:
+        # The mean is over all views, and the first ones have nothing blank.
+        return losses.silence_loss(self.responses.chunk(2)[1], self.pairs.blank, ceiling) / 2
 
     def orientation_loss(self) -> Tensor:
         first, second = self.histograms.chunk(2)
@@ -103,11 +104,6 @@ class Batch:
         return parts, losses.mutual(similarity + ignored).view_as(self.tracks.visible)
 
 
-def _stacked(pairs: list[tuple[View, View]], field: str, device: torch.device) -> Tensor:
-    values = [getattr(pair[side], field) for side in (0, 1) for pair in pairs]
-    return torch.from_numpy(np.stack(values)).to(device)
-
-
 class Recipe(nn.Module, ABC):
     """Networks, and the losses that train them."""
 
@@ -143,11 +139,11 @@ class Recipe(nn.Module, ABC):
         self.symmetry.restore()
 
     def forward(
-        self, rng: np.random.Generator, pairs: list[tuple[View, View]], progress: float
+        self, rng: np.random.Generator, pairs: Pairs, progress: float
     ) -> tuple[Tensor, Parts]:
         """The total loss, and its parts with the share of keypoints found and matched."""
-        network, device = self.network, next(self.parameters()).device
-        responses, maps = network(_stacked(pairs, "image", device)[:, None].float())
+        network, pairs = self.network, pairs.to(next(self.parameters()).device)
+        responses, maps = network(by_view(pairs.images)[:, None].float())
         tracks = follow(rng, self.sampling, pairs, network.scoring(responses))
         histograms = network.histograms(maps, tracks.xy)
         first, second = reference.histogram_angle(histograms.detach()).chunk(2)

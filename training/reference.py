@@ -16,29 +16,38 @@ PEAK_RADIUS = 2
 BORDER = 4
 
 
-def find_peaks(score: Tensor) -> Tensor:
-    """The (x, y) of each 5x5 maximum of an (H, W) map, best first.
+def is_peak(scores: Tensor) -> Tensor:
+    """Which pixels of (..., H, W) maps, less their BORDER, are 5x5 maxima.
 
     Of equal neighbours, only the first in reading order is a peak.
     """
-    height, width = score.shape
-    inner = score[BORDER:-BORDER, BORDER:-BORDER]
-    is_peak = torch.ones_like(inner, dtype=torch.bool)
+    height, width = scores.shape[-2:]
+    inner = scores[..., BORDER:-BORDER, BORDER:-BORDER]
+    tops = torch.ones_like(inner, dtype=torch.bool)
     for dy in range(-PEAK_RADIUS, PEAK_RADIUS + 1):
         for dx in range(-PEAK_RADIUS, PEAK_RADIUS + 1):
-            other = score[BORDER + dy : height - BORDER + dy, BORDER + dx : width - BORDER + dx]
-            is_peak &= inner > other if (dy, dx) < (0, 0) else inner >= other
-    order = inner[is_peak].argsort(descending=True, stable=True)
-    return is_peak.nonzero().flip(1)[order] + BORDER
+            rows, columns = (
+                slice(BORDER + dy, height - BORDER + dy),
+                slice(BORDER + dx, width - BORDER + dx),
+            )
+            other = scores[..., rows, columns]
+            tops &= inner > other if (dy, dx) < (0, 0) else inner >= other
+    return tops
 
 
-def centroids(score: Tensor, peaks: Tensor) -> tuple[Tensor, Tensor]:
-    """The softmax centroid of the window around each peak, and the peak's score."""
-    steps = torch.arange(-PEAK_RADIUS, PEAK_RADIUS + 1, device=score.device)
+def find_peaks(score: Tensor) -> Tensor:
+    """The (x, y) of each peak of an (H, W) map, best first."""
+    peaks = is_peak(score).nonzero() + BORDER
+    return peaks.flip(1)[score[peaks.unbind(1)].argsort(descending=True, stable=True)]
+
+
+def centroids(scores: Tensor, peaks: Tensor) -> tuple[Tensor, Tensor]:
+    """The softmax centroid of the window around each of the (..., N, 2) peaks, and its score."""
+    steps = torch.arange(-PEAK_RADIUS, PEAK_RADIUS + 1, device=scores.device)
     shifts = torch.cartesian_prod(steps, steps)
-    pixels = peaks[:, None] + shifts
-    window = score.take(pixels[..., 1] * score.shape[1] + pixels[..., 0])
-    return peaks + window.softmax(1) @ shifts.to(score), window[:, len(shifts) // 2]
+    x, y = (peaks[..., None, :] + shifts).unbind(-1)
+    window = scores.flatten(-2).gather(-1, (y * scores.shape[-1] + x).flatten(-2)).view_as(x)
+    return peaks + window.softmax(-1) @ shifts.to(scores), window[..., len(shifts) // 2]
 
 
 def histogram_angle(logits: Tensor) -> Tensor:

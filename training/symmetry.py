@@ -25,45 +25,54 @@ def tiled(side: int) -> Tensor:
     return torch.eye(side**2).view(side, side, -1).rot90(-1).flatten(0, 1)
 
 
-class _Tie:
-    """The entries of a tensor that must be equal, up to their signs."""
-
-    def __init__(self, shape: torch.Size, outputs: Tensor, inputs: Tensor | None) -> None:
-        turns = [torch.arange(1, shape.numel() + 1, dtype=torch.float64).view(shape)]
-        for _ in range(3):
-            turned = turns[-1]
-            if inputs is not None:
-                turned = torch.einsum("oiyx,ji->ojyx", turned.rot90(-1, (2, 3)), inputs.double())
-            turns.append(torch.tensordot(outputs.double(), turned, 1))
-        orbit = torch.stack(turns)
-        self._places, self._shares = orbit.abs().long() - 1, orbit.sign().float() / 4
-
-    def mean(self, values: Tensor) -> Tensor:
-        self._places, self._shares = self._places.to(values.device), self._shares.to(values.device)
-        return (values.flatten()[self._places] * self._shares).sum(0)
+def _orbits(shape: torch.Size, outputs: Tensor, inputs: Tensor | None) -> Tensor:
+    """For each entry of a tensor, the four that it must equal: numbered from 1, with signs."""
+    turns = [torch.arange(1, shape.numel() + 1, dtype=torch.float64).view(shape)]
+    for _ in range(3):
+        turned = turns[-1]
+        if inputs is not None:
+            turned = torch.einsum("oiyx,ji->ojyx", turned.rot90(-1, (2, 3)), inputs.double())
+        turns.append(torch.tensordot(outputs.double(), turned, 1))
+    return torch.stack(turns).flatten(1)
 
 
 class Symmetry:
+    """It treats all tied tensors as one vector, since a GPU pays for each operation."""
+
     def __init__(self) -> None:
-        self._ties: list[tuple[nn.Module, str, _Tie]] = []
+        self._tied: list[tuple[nn.Module, str]] = []
+        self._places, self._shares = torch.empty(4, 0, dtype=torch.long), torch.empty(4, 0)
 
     @torch.no_grad()
     def add(self, layer: nn.Conv2d | nn.BatchNorm2d, inputs: Tensor, outputs: Tensor) -> None:
         for name, values in layer.state_dict().items():
             if values.ndim:
-                tie = _Tie(values.shape, outputs, inputs if values.ndim == 4 else None)
-                self._ties.append((layer, name, tie))
+                orbits = _orbits(values.shape, outputs, inputs if values.ndim == 4 else None)
+                places, shares = orbits.abs().long() - 1, orbits.sign().float() / 4
+                self._tied.append((layer, name))
+                self._places = torch.cat([self._places, places + self._places.shape[1]], 1)
+                self._shares = torch.cat([self._shares, shares], 1)
                 # The mean of four random weights has half their spread.
-                values.copy_(tie.mean(values) * (2 if values.ndim == 4 else 1))
+                mean = (values.flatten()[places] * shares).sum(0).view(values.shape)
+                values.copy_(mean * (2 if values.ndim == 4 else 1))
 
-    @torch.no_grad()
     def share_gradients(self) -> None:
-        for layer, name, tie in self._ties:
-            if (gradient := getattr(layer, name).grad) is not None:
-                gradient.copy_(tie.mean(gradient))
+        # What has no gradient is equal already, and stands in for one.
+        self._equalize([each if each.grad is None else each.grad for each in self._tensors()])
 
-    @torch.no_grad()
     def restore(self) -> None:
         """Undo the drift from rounding and from the statistics of small batches."""
-        for layer, name, tie in self._ties:
-            getattr(layer, name).copy_(tie.mean(getattr(layer, name)))
+        self._equalize(self._tensors())
+
+    def _tensors(self) -> list[Tensor]:
+        return [getattr(layer, name) for layer, name in self._tied]
+
+    @torch.no_grad()
+    def _equalize(self, tensors: list[Tensor]) -> None:
+        if not tensors:
+            return
+        values = torch.cat([each.flatten() for each in tensors])
+        self._places, self._shares = self._places.to(values.device), self._shares.to(values.device)
+        means = (values[self._places] * self._shares).sum(0).split([t.numel() for t in tensors])
+        for tensor, mean in zip(tensors, means, strict=True):
+            tensor.copy_(mean.view(tensor.shape))

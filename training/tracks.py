@@ -7,9 +7,11 @@ import torch
 from torch import Tensor
 
 from . import reference
-from .pairs import View
+from .pairs import Pairs
 from .sampling import Sampling
 from .warps import look_up
+
+OTHER_RANKS = 1000  # The other peaks are drawn from this many after the best.
 
 
 class Tracks(NamedTuple):
@@ -37,64 +39,51 @@ class Tracks(NamedTuple):
         return (close | ~self.visible.flatten()[:, None]).fill_diagonal_(False)
 
 
-def follow(
-    rng: np.random.Generator, sampling: Sampling, pairs: list[tuple[View, View]], scores: Tensor
-) -> Tracks:
+def follow(rng: np.random.Generator, sampling: Sampling, pairs: Pairs, scores: Tensor) -> Tracks:
     """`scores` are the maps of every first view, and then of every second."""
-    each = [
-        _follow(rng, sampling, *pair, scores[i], scores[len(pairs) + i])
-        for i, pair in enumerate(pairs)
-    ]
-    return Tracks(*map(torch.stack, zip(*each, strict=True)))
+    count, best = len(pairs.images), sampling.best_peaks
+    peaks = _best_peaks(scores.detach(), max(best + OTHER_RANKS, sampling.rival_peaks))
+    others = peaks.new_tensor(
+        best + rng.integers(OTHER_RANKS, size=(count, sampling.other_peaks, 1))
+    )
+    chosen = torch.cat([peaks[count:, :best], peaks[count:].take_along_dim(others, 1)], 1)
+    xy, score = reference.centroids(scores[count:], chosen)
+    rival_xy, rival_score = reference.centroids(
+        scores[:count], peaks[:count, : sampling.rival_peaks]
+    )
 
-
-def _best_peaks(score: Tensor, ranks: list[int]) -> Tensor:
-    peaks = reference.find_peaks(score.detach())
-    if not len(peaks):  # A flat map, as a blank photo gives.
-        return peaks.new_full((len(ranks), 2), reference.BORDER)
-    return peaks[peaks.new_tensor(ranks) % len(peaks)]
-
-
-def _follow(
-    rng: np.random.Generator,
-    sampling: Sampling,
-    first: View,
-    second: View,
-    score_first: Tensor,
-    score_second: Tensor,
-) -> Tracks:
-    rest = sampling.best_peaks + rng.integers(1000, size=sampling.other_peaks)
-    chosen = _best_peaks(score_second, [*range(sampling.best_peaks), *rest.tolist()])
-    xy, score = reference.centroids(score_second, chosen)
-    rivals = _best_peaks(score_first, list(range(sampling.rival_peaks)))
-    rival_xy, rival_score = reference.centroids(score_first, rivals)
-
-    points = xy.detach().cpu().numpy()
-    on_photo = second.warp.to_photo(points)
-    landed, visible = first.warp.to_view(on_photo)
-    # Parallax shows some parts twice. Only the copy that the way back reaches counts.
-    returned, settled = second.warp.to_view(on_photo)
-    visible &= settled & (np.abs(returned - points).max(1) < 0.5)
-    visible &= look_up(second.clear, points) > 0
-    turn = second.warp.upright_angle(points) - first.warp.upright_angle(landed)
-
-    homography = xy.new_tensor(second.warp.onto(first.warp).homography)
-    moved = xy + xy.new_tensor(look_up(second.warp.displacement, points))
-    projected = moved @ homography[:, :2].T + homography[:, 2]
-    truth = projected[:, :2] / projected[:, 2:]
-    nearest = torch.cdist(truth.detach(), rival_xy.detach()).argmin(1)
-    error = ((truth - rival_xy[nearest]).square().sum(1) + 0.01).sqrt()
-    seen = torch.from_numpy(visible).to(xy.device)
-    found = seen & (error < 2.5)
+    first, second = pairs.warps
+    between = second.onto(first)
+    truth = between.to_photo(xy)
+    with torch.no_grad():
+        # Parallax shows some parts twice. Only the copy that the way back reaches counts.
+        returned, settled = between.to_view(truth)
+        visible = first.holds(truth) & settled & ((returned - xy).abs().amax(-1) < 0.5)
+        visible &= look_up(pairs.clear[..., None], xy)[..., 0] >= 0.5
+        turn = second.upright_angle(xy) - first.upright_angle(truth)
+        nearest = torch.cdist(truth, rival_xy).argmin(-1)
+    nearest_xy = rival_xy.take_along_dim(nearest[..., None], 1)
+    error = ((truth - nearest_xy).square().sum(-1) + 0.01).sqrt()
+    found = visible & (error < 2.5)
     return Tracks(
-        xy_first=torch.where(found[:, None], rival_xy[nearest], truth).detach(),
+        xy_first=torch.where(found[..., None], nearest_xy, truth).detach(),
         xy_second=xy.detach(),
-        score_first=rival_score[nearest],
+        score_first=rival_score.gather(1, nearest),
         score_second=score,
-        turn=xy.new_tensor(turn),
-        visible=seen,
+        turn=turn,
+        visible=visible,
         found=found,
         error=error,
         rival_xy=rival_xy.detach(),
         rival_score=rival_score,
     )
+
+
+def _best_peaks(scores: Tensor, count: int) -> Tensor:
+    """The (x, y) of each map's best peaks. Too few are repeated, and a flat map gives any pixel."""
+    border, is_peak = reference.BORDER, reference.is_peak(scores)
+    inner = scores[:, border:-border, border:-border]
+    best = inner.masked_fill(~is_peak, -torch.inf).flatten(1).topk(count).indices
+    ranks = torch.arange(count, device=scores.device) % is_peak.sum((1, 2)).clamp(min=1)[:, None]
+    pixels, width = best.gather(1, ranks), inner.shape[-1]
+    return torch.stack([pixels % width, pixels // width], -1) + border

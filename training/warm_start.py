@@ -12,7 +12,7 @@ from cvlearnedkp.errors import InputError
 from cvlearnedkp.model_file import GRAPHS, Model
 
 from .network import FeatureNetwork
-from .pairs import View
+from .pairs import Pairs
 from .recipes.distilled import DistilledRecipe
 
 Norm = nn.BatchNorm1d | nn.BatchNorm2d
@@ -20,7 +20,7 @@ Norm = nn.BatchNorm1d | nn.BatchNorm2d
 # A batch norm hides the size of the weights before it, which sets how far a step turns them. This
 # is about the root mean square that a full run leaves in the other layers.
 WEIGHT_SIZE = 0.25
-CALIBRATION_STEPS = 16
+CALIBRATION_PAIRS = 32
 # Export transposes the weights of a product without a bias, and drops their names.
 _PRODUCTS = {
     "orientation": ["outer.weight", "votes"],
@@ -66,7 +66,7 @@ def _load(network: nn.Module, name: str, graph: bytes) -> None:
     network.load_state_dict({k: stored[k] for k, _ in network.named_parameters()}, strict=False)
 
 
-def calibrate(recipe: DistilledRecipe, batches: Iterable[list[tuple[View, View]]]) -> None:
+def calibrate(recipe: DistilledRecipe, batches: Iterable[Pairs]) -> None:
     """Set the batch norms' statistics, which changes no output, and the turn to the teacher."""
     moments: dict[Norm, list[Tensor]] = defaultdict(list)
 

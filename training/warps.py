@@ -1,12 +1,14 @@
 """Random geometry: how the pixels of a square view lie on a photo."""
 
-from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
+import torch
+import torch.nn.functional as F
 from numpy.typing import NDArray
+from torch import Tensor
 
 from .sampling import Sampling
 
@@ -14,8 +16,9 @@ Array = NDArray[Any]
 
 
 @cache
-def _pixels(side: int) -> Array:
-    return np.stack(np.meshgrid(*[np.arange(side, dtype=np.float32)] * 2), -1)
+def _pixels(side: int, device: torch.device) -> Tensor:
+    steps = torch.arange(side, dtype=torch.float32, device=device)
+    return torch.stack(torch.meshgrid(steps, steps, indexing="xy"), -1)
 
 
 def smooth_noise(
@@ -29,49 +32,72 @@ def smooth_noise(
     return cv2.resize(coarse, shape[::-1], interpolation=cv2.INTER_CUBIC)
 
 
-def _project(homography: Array, xy: Array) -> Array:
-    return cv2.perspectiveTransform(xy.reshape(1, -1, 2), homography).reshape(xy.shape)
+def _project(homography: Tensor, xy: Tensor) -> Tensor:
+    matrix = homography.float()
+    projected = torch.baddbmm(matrix[..., 2:], matrix[..., :2], xy.mT)
+    return (projected[:, :2] / projected[:, 2:]).mT
 
 
-def look_up(field: Array, xy: Array) -> Array:
-    """The values of a view-sized field at (N, 2) points."""
-    return cv2.remap(field, xy[None], None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)[0]
+def look_up(fields: Tensor, xy: Tensor) -> Tensor:
+    """The values of (B, side, side, C) fields at (B, N, 2) points."""
+    grid = xy[:, None] * (2 / (fields.shape[1] - 1)) - 1
+    planes = fields.permute(0, 3, 1, 2).float()
+    return F.grid_sample(planes, grid, padding_mode="border", align_corners=True)[:, :, 0].mT
 
 
-@dataclass(frozen=True)
-class Warp:
-    """View pixel p shows the photo at homography(p + displacement[p])."""
+class Warp(NamedTuple):
+    """For each of B views: its pixel p shows the photo at homography(p + displacement[p]).
 
-    homography: Array
-    displacement: Array
+    Points are (B, N, 2).
+    """
 
-    def dense(self) -> Array:
-        return _project(self.homography, _pixels(len(self.displacement)) + self.displacement)
+    homography: Tensor  # (B, 3, 3), in double precision.
+    side: int
+    displacement: Tensor | None = None  # (B, side, side, 2)
+
+    def dense(self) -> Tensor:
+        moved = _pixels(self.side, self.homography.device).expand(len(self.homography), -1, -1, -1)
+        moved = moved if self.displacement is None else moved + self.displacement
+        return _project(self.homography, moved.flatten(1, 2)).unflatten(1, (self.side, -1))
 
     def onto(self, other: "Warp") -> "Warp":
         """This warp with another view, which has no displacement, in the photo's place."""
-        return Warp(np.linalg.inv(other.homography) @ self.homography, self.displacement)
+        return self._replace(homography=other.homography.inverse() @ self.homography)
 
-    def to_photo(self, xy: Array) -> Array:
-        return _project(self.homography, xy + look_up(self.displacement, xy))
+    def to_photo(self, xy: Tensor) -> Tensor:
+        return _project(self.homography, xy + self._shift(xy.detach()))
 
-    def to_view(self, photo_xy: Array, margin: float = 4) -> tuple[Array, Array]:
+    def to_view(self, photo_xy: Tensor, margin: float = 4) -> tuple[Tensor, Tensor]:
         """Where photo points appear, and which of them do."""
-        target = xy = _project(np.linalg.inv(self.homography), photo_xy)
+        target = xy = _project(self.homography.inverse(), photo_xy)
         for _ in range(5):
-            xy = target - look_up(self.displacement, xy)
+            xy = target - self._shift(xy)
         # The iteration settles everywhere but on points that parallax hides.
-        settled = np.abs(xy + look_up(self.displacement, xy) - target).max(1) < 0.2
-        middle = (len(self.displacement) - 1) / 2
-        return xy, settled & (np.abs(xy - middle).max(1) < middle - margin)
+        settled = (xy + self._shift(xy) - target).abs().amax(-1) < 0.2
+        return xy, settled & self.holds(xy, margin)
 
-    def upright_angle(self, xy: Array) -> Array:
+    def holds(self, xy: Tensor, margin: float = 4) -> Tensor:
+        middle = (self.side - 1) / 2
+        return (xy - middle).abs().amax(-1) < middle - margin
+
+    def upright_angle(self, xy: Tensor) -> Tensor:
         """The angle, at points of the view, of the rotation nearest to the photo's frame."""
         across, down = (
             _project(self.homography, xy + step) - _project(self.homography, xy - step)
-            for step in np.eye(2, dtype=np.float32)
+            for step in torch.eye(2, device=xy.device)
         )
-        return np.arctan2(down[:, 0] - across[:, 1], across[:, 0] + down[:, 1])
+        return torch.atan2(down[..., 0] - across[..., 1], across[..., 0] + down[..., 1])
+
+    def _shift(self, xy: Tensor) -> Tensor | float:
+        return 0 if self.displacement is None else look_up(self.displacement, xy)
+
+
+def _warps(first: Array, second: Array, displacement: Array) -> tuple[Warp, Warp]:
+    side = len(displacement)
+    return (
+        Warp(torch.from_numpy(first)[None], side),
+        Warp(torch.from_numpy(second)[None], side, torch.from_numpy(displacement)[None]),
+    )
 
 
 def rotation(angle: float) -> Array:
@@ -105,9 +131,7 @@ def rig_warps(rng: np.random.Generator, side: int, height: int, width: int) -> t
     degrees, zoom = rng.uniform(-25, 25), 1.25 ** rng.uniform(-1, 1)
     between[:2] = cv2.getRotationMatrix2D([(side - 1) / 2] * 2, degrees, zoom)
     between[:2, 2] += rng.normal(0, 8, 2)
-    return Warp(first, np.zeros_like(_pixels(side))), Warp(
-        first @ between, np.zeros_like(_pixels(side))
-    )
+    return _warps(first, first @ between, np.zeros((side, side, 2), np.float32))
 
 
 def random_warps(
@@ -130,4 +154,4 @@ def random_warps(
         )
         direction = rotation(rng.uniform(0, 2 * np.pi))[0].tolist()
         displacement += cv2.merge([depth * direction[0], depth * direction[1]])
-    return Warp(mild, np.zeros_like(_pixels(side))), Warp(strong, displacement)
+    return _warps(mild, strong, displacement)

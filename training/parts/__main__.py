@@ -99,7 +99,7 @@ def _train(network: PartNetwork, objects: list[Annotated], run: Settings, path: 
         torch.stack([WEIGHTS[name] * part for name, part in parts.items()]).sum().backward()
         optimizer.step()
         optimizer.zero_grad()
-        recent.append({name: part.item() for name, part in parts.items()})
+        recent.append({name: part.detach() for name, part in parts.items()})
         if (step + 1) % CHECKPOINT_STEPS == 0 or step + 1 == run.steps:
             checkpoint.save(step + 1)
             tqdm.write(f"step {step + 1}/{run.steps}: {summary(recent)}")

@@ -8,7 +8,6 @@ from dataclasses import replace
 
 from torch import Tensor
 
-from .. import losses
 from ..designs import SPEC, Design
 from ..network import Dense, steered_network
 from ..recipe import Batch, Parts, Recipe
@@ -37,7 +36,5 @@ class CrossSensorRecipe(Recipe):
     def losses(self, batch: Batch) -> tuple[Parts, Tensor]:
         rows = self.network.describe(batch.maps, batch.tracks.xy, batch.angle)
         parts, matched = batch.descriptor_losses(rows)
-        parts["silence"] = losses.silence_loss(
-            batch.responses, batch.stacked("blank"), SENSOR_SPEC.threshold
-        )
+        parts["silence"] = batch.silence_loss(SENSOR_SPEC.threshold)
         return parts | batch.score_losses(matched), matched

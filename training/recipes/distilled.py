@@ -3,7 +3,6 @@
 import math
 from typing import ClassVar
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -11,6 +10,7 @@ from torch import Tensor, nn
 from .. import losses
 from ..designs import SPEC, Design
 from ..network import Dense, steered_network
+from ..pairs import by_view
 from ..recipe import Batch, Parts, Recipe
 from ..sampling import Sampling
 from ..warps import look_up
@@ -61,12 +61,12 @@ class DistilledRecipe(Recipe):
         self.to_teacher = nn.Parameter(torch.eye(sum(SPEC.blocks)))
 
     def losses(self, batch: Batch) -> tuple[Parts, Tensor]:
-        tracks, scores = batch.tracks, batch.responses
-        label_xy, labels = batch.stacked("label_xy"), batch.stacked("labels")
+        tracks, scores, pairs = batch.tracks, batch.responses, batch.pairs
+        label_xy, labels = by_view(pairs.label_xy), by_view(pairs.labels)
         rows, beside, taught = self.network.describe(
             batch.maps,
             torch.cat([tracks.xy, _beside(batch), label_xy], 1),
-            torch.cat([batch.angle, batch.angle[:, :NEAR_MISSES], batch.stacked("label_angle")], 1),
+            torch.cat([batch.angle, batch.angle[:, :NEAR_MISSES], by_view(pairs.label_angle)], 1),
         ).split([tracks.xy.shape[1], NEAR_MISSES, labels.shape[1]], 1)
         parts, matched = self.descriptor_losses(batch, rows)
         cosine = ((taught @ self.to_teacher) * labels).sum(-1)
@@ -78,7 +78,7 @@ class DistilledRecipe(Recipe):
             "praise": _praise_loss(batch),
             "orientation": batch.orientation_loss(),
             **batch.score_losses(matched),
-            "silence": losses.silence_loss(scores, batch.stacked("blank"), SPEC.threshold),
+            "silence": batch.silence_loss(SPEC.threshold),
         }, matched
 
     def descriptor_losses(self, batch: Batch, rows: Tensor) -> tuple[Parts, Tensor]:
@@ -109,7 +109,7 @@ def _beside(batch: Batch) -> Tensor:
 
 def _near_miss_loss(batch: Batch, rows: Tensor, beside: Tensor) -> Tensor:
     xy, visible = batch.tracks.xy, batch.tracks.visible[:, :NEAR_MISSES].repeat(2, 1)
-    partners = rows[:, :NEAR_MISSES].roll(len(batch.pairs), 0)
+    partners = rows[:, :NEAR_MISSES].roll(len(rows) // 2, 0)
     close = torch.cdist(xy[:, :NEAR_MISSES], xy) < NEAR_MISS_PIXELS[1]
     others = (partners @ rows.mT).masked_fill(close, -1)
     loss = losses.near_miss_loss((partners * beside).sum(-1), others, batch.sampling.sharpness)
@@ -118,9 +118,6 @@ def _near_miss_loss(batch: Batch, rows: Tensor, beside: Tensor) -> Tensor:
 
 def _praise_loss(batch: Batch) -> Tensor:
     """The first views' scores should predict the teacher's ranks, if there is a teacher."""
-    places = zip(batch.pairs, batch.tracks.rival_xy.cpu().numpy(), strict=True)
-    praise = np.stack([look_up(first.praise, xy) for (first, _), xy in places])
+    praise = look_up(batch.pairs.praise[..., None], batch.tracks.rival_xy)[..., 0]
     scores = batch.uncrowded(batch.tracks.rival_score, batch.tracks.rival_xy)
-    return F.binary_cross_entropy_with_logits(scores, scores.new_tensor(praise)) * bool(
-        praise.any()
-    )
+    return F.binary_cross_entropy_with_logits(scores, praise) * praise.any()

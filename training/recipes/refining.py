@@ -7,7 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from .. import losses
-from ..pairs import View
+from ..pairs import Pairs
 from ..recipe import Batch, Parts
 from .distilled import WEIGHTS, DistilledRecipe
 
@@ -25,7 +25,7 @@ class RefiningRecipe(DistilledRecipe):
         return {**parts, "closeness": loss}, matched
 
     def forward(
-        self, rng: np.random.Generator, pairs: list[tuple[View, View]], progress: float
+        self, rng: np.random.Generator, pairs: Pairs, progress: float
     ) -> tuple[Tensor, Parts]:
         # The losses that tighten during the first stage stay as it left them.
         return super().forward(rng, pairs, 1)

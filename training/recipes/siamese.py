@@ -6,7 +6,6 @@ descriptor again, with half and then all of its negatives hard.
 
 from typing import ClassVar
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -54,8 +53,8 @@ class SiameseRecipe(Recipe):
     def _scale_loss(self, batch: Batch) -> Tensor:
         surround = self.network.compass(batch.maps, batch.tracks.xy, batch.angle)
         first, second = self._log_zoom(*surround).view_as(batch.angle).chunk(2)
-        areas = [np.linalg.det(a.warp.onto(b.warp).homography) for a, b in batch.pairs]
-        error = second - first - first.new_tensor(np.log(areas) / 2)[:, None]
+        area_first, area_second = batch.pairs.homographies.det().float().unbind(1)
+        error = second - first - (area_first / area_second).log()[:, None] / 2
         # Pairs fix only the difference, so the mean is held at the level's own size.
         drift = (first + second).mean().square()
         return losses.masked_mean(error.square(), batch.tracks.found) + drift
