@@ -1,7 +1,9 @@
-// Max-margin pruning for many pairs of any sizes in one launch, with a thread for each query.
+// Max-margin pruning for many pairs of any sizes at once.
 //
 // A first launch packs the leading block of every row into 16-byte chunks, chunk by chunk. A warp
 // then reads its queries' chunks from neighbouring addresses, and each train chunk from just one.
+// The second gives a thread to each query and each part of its train rows, and the third merges a
+// query's shortlists and prunes them.
 #pragma once
 
 #include <cfloat>
@@ -13,6 +15,9 @@ namespace cvlearnedkp::cuda {
 
 constexpr int kWarp = 32;       // Sides are padded to this, so that a warp stays within one pair.
 constexpr int kTrainGroup = 8;  // Train rows that share each load of a query.
+// One pair has too few queries to fill a GPU, so the train rows are split among more threads.
+constexpr int64_t kBusyThreads = 1 << 16;
+constexpr int64_t kMostParts = 16;  // One thread merges them.
 
 struct alignas(16) Chunk {
   uint32_t words[4];
@@ -96,20 +101,46 @@ struct SearchRows {
   const Side<Value>* sides;  // Every task's queries, then every task's train rows.
   const TaskRows* tasks;
   const Block* blocks;
-  int task_count, block_count, chunks;
+  int task_count, block_count, chunks, parts;
   const Chunk* packed;
+  Key* shortlists;  // By part, rank and padded query.
   Plane<int32_t> indices;
   Plane<float> distances;
 
-  CVLEARNEDKP_INLINE void operator()(int64_t thread) const {
-    const int task = side_of(sides, task_count, thread);
+  CVLEARNEDKP_INLINE int64_t padded_queries() const { return sides[task_count].first; }
+
+  CVLEARNEDKP_INLINE Key& listed(int part, int rank, int64_t place) const {
+    return shortlists[(part * kept + rank) * padded_queries() + place];
+  }
+
+  CVLEARNEDKP_INLINE void search_part(int64_t thread) const {
+    const int part = thread / padded_queries();
+    const int64_t place = thread % padded_queries();
+    const int task = side_of(sides, task_count, place);
     const Side<Value> queries = sides[task], train = sides[task_count + task];
-    const int query = thread - queries.first;
+    const int query = place - queries.first;
     if (query >= queries.rows.rows) return;
     const Plane<const uint8_t> mask = tasks[task].mask;
+    Key best[kept];
+    shortlist(queries, train, query, part, mask.data ? mask.row(query) : nullptr, best);
+    CVLEARNEDKP_UNROLL
+    for (int i = 0; i < kept; ++i) listed(part, i, place) = best[i];
+  }
+
+  CVLEARNEDKP_INLINE void finish(int64_t place) const {
+    const int task = side_of(sides, task_count, place);
+    const Side<Value> queries = sides[task], train = sides[task_count + task];
+    const int query = place - queries.first;
+    if (query >= queries.rows.rows) return;
 
     Key best[kept], list[kept];
-    shortlist(queries, train, query, mask.data ? mask.row(query) : nullptr, best);
+    CVLEARNEDKP_UNROLL
+    for (int i = 0; i < kept; ++i) best[i] = listed(0, i, place);
+    for (int part = 1; part < parts; ++part) {
+      for (int i = 0; i < kept && listed(part, i, place) < best[kept - 1]; ++i) {
+        insert(listed(part, i, place), best);
+      }
+    }
     // Pruning indexes the keys freely, which would force `best` out of its registers.
     int count = 0;
     CVLEARNEDKP_UNROLL
@@ -127,11 +158,20 @@ struct SearchRows {
     }
   }
 
-  CVLEARNEDKP_INLINE void shortlist(Side<Value> queries, Side<Value> train, int query,
+  static CVLEARNEDKP_INLINE void insert(Key key, Key (&best)[kept]) {
+    CVLEARNEDKP_UNROLL
+    for (int i = 0; i < kept; ++i) {
+      const Key displaced = larger(key, best[i]);
+      best[i] = smaller(key, best[i]);
+      key = displaced;
+    }
+  }
+
+  CVLEARNEDKP_INLINE void shortlist(Side<Value> queries, Side<Value> train, int query, int part,
                                     const uint8_t* allowed, Key (&best)[kept]) const {
     CVLEARNEDKP_UNROLL
     for (int i = 0; i < kept; ++i) best[i] = kNone;
-    for (int first = 0; first < train.rows.rows; first += kTrainGroup) {
+    for (int first = part * kTrainGroup; first < train.rows.rows; first += parts * kTrainGroup) {
       Sum sums[kTrainGroup] = {};
       const Chunk* own = packed + queries.first * chunks + query;
       const Chunk* others = packed + train.first * chunks + first;
@@ -149,15 +189,10 @@ struct SearchRows {
       CVLEARNEDKP_UNROLL
       for (int j = 0; j < kTrainGroup; ++j) {
         // The bits of a NaN or an infinity make a key that is no less than kNone.
-        Key key = make_key(sums[j], first + j);
+        const Key key = make_key(sums[j], first + j);
         if (key < best[kept - 1] && first + j < train.rows.rows &&
             (!allowed || allowed[first + j])) {
-          CVLEARNEDKP_UNROLL
-          for (int i = 0; i < kept; ++i) {
-            const Key displaced = larger(key, best[i]);
-            best[i] = smaller(key, best[i]);
-            key = displaced;
-          }
+          insert(key, best);
         }
       }
     }
@@ -184,6 +219,20 @@ struct SearchRows {
   }
 };
 
+template <class Search>
+struct SearchParts {
+  Search search;
+
+  CVLEARNEDKP_INLINE void operator()(int64_t thread) const { search.search_part(thread); }
+};
+
+template <class Search>
+struct FinishRows {
+  Search search;
+
+  CVLEARNEDKP_INLINE void operator()(int64_t place) const { search.finish(place); }
+};
+
 template <class Value, class Device>
 void search_all(Device& device, const PruningJob& job, Plane<const Value> Descriptors::* view) {
   std::vector<Side<Value>> sides;
@@ -206,11 +255,23 @@ void search_all(Device& device, const PruningJob& job, Plane<const Value> Descri
   device.for_each(rows * chunks,
                   PackRows<Value>{table, 2 * task_count, chunks, job.blocks[0], packed});
 
+  const int64_t queries = sides[task_count].first;
+  const int parts = smaller(divide_up(+kBusyThreads, queries), +kMostParts);
   const auto search = [&](auto kept) {
-    device.for_each(sides[task_count].first,
-                    SearchRows<Value, kept()>{table, device.upload(tasks),
-                                              device.upload(job.blocks), task_count, block_count,
-                                              chunks, packed, job.indices, job.distances});
+    using Search = SearchRows<Value, kept()>;
+    const Search rows{table,
+                      device.upload(tasks),
+                      device.upload(job.blocks),
+                      task_count,
+                      block_count,
+                      chunks,
+                      parts,
+                      packed,
+                      device.template allocate<Key>(parts * kept() * queries),
+                      job.indices,
+                      job.distances};
+    device.for_each(parts * queries, SearchParts<Search>{rows});
+    device.for_each(queries, FinishRows<Search>{rows});
   };
   if (block_count == 1 && job.indices.columns <= 2) return search(std::integral_constant<int, 2>());
   search(std::integral_constant<int, kShortlist>());
