@@ -1,6 +1,7 @@
 """How fast is the CUDA path: one image, batches, matching, and each kernel beside plain PyTorch?"""
 
 import argparse
+import itertools
 from collections.abc import Callable
 from functools import partial
 from statistics import median
@@ -14,7 +15,7 @@ from matplotlib.figure import Figure
 from skimage import data
 from torch import Tensor
 
-from cvlearnedkp import _kernels, create_detector, create_matcher
+from cvlearnedkp import InputError, _kernels, create_detector, create_matcher
 from cvlearnedkp.engine import engine_for
 from cvlearnedkp.model_file import load_model
 from training import reference
@@ -24,6 +25,7 @@ from .report import print_table, run_benchmark, time_chart
 from .timing import cell, time_in_turns
 
 HEIGHT, WIDTH = 480, 640
+SIZES = (WIDTH, HEIGHT), (1920, 1080)
 TWIN = "plain PyTorch"
 
 
@@ -129,6 +131,8 @@ CASES: dict[str, Callable[[Any, int, int], Case]] = {
 
 def measure(arguments: argparse.Namespace) -> tuple[object, Figure]:
     device, batch, keypoints = arguments.device, arguments.batch, arguments.keypoints
+    if not device.startswith("cuda"):
+        raise InputError("this benchmark needs --device cuda; benchmarks.speed times the CPU")
     engine = engine_for(device)
     on_gpu = engine.device.type == "cuda"
     print(torch.cuda.get_device_name(engine.device) if on_gpu else "no GPU")
@@ -145,19 +149,21 @@ def measure(arguments: argparse.Namespace) -> tuple[object, Figure]:
     def milliseconds(call: Callable[[], object]) -> float:
         return median(timed({"": call})[""])
 
-    image = cv2.resize(
-        cv2.cvtColor(data.stereo_motorcycle()[0], cv2.COLOR_RGB2BGR), (WIDTH, HEIGHT)
-    )
+    photo = cv2.cvtColor(data.stereo_motorcycle()[0], cv2.COLOR_RGB2BGR)
     detector = create_detector(keypoints, device=device)
     rivals = [name for name in arguments.methods if name != OURS]
     methods = {name: create_method(name, keypoints, arguments.weights, device) for name in rivals}
-    calls: dict[str, Callable[[], object]] = {n: partial(m, image) for n, m in methods.items()}
-    single = timed(calls | {OURS: partial(detector.extract, image)})
+    single = {}
+    for width, height in SIZES:
+        image = cv2.resize(photo, (width, height))
+        calls: dict[str, Callable[[], object]] = {n: partial(m, image) for n, m in methods.items()}
+        single[f"{width}x{height}"] = timed(calls | {OURS: partial(detector.extract, image)})
     print_table(
-        "Host image to host arrays", {n: {"ms (times ours)": cell(single, n, OURS)} for n in single}
+        "Host image to host arrays, ms",
+        {n: {size: cell(single[size], n, OURS) for size in single} for n in [OURS, *rivals]},
     )
 
-    images = [np.roll(image, 7 * index, 1) for index in range(batch)]
+    images = [np.roll(cv2.resize(photo, (WIDTH, HEIGHT)), 7 * index, 1) for index in range(batch)]
     tensors = torch.from_numpy(np.stack(images)).to(engine.device)
     rows = [f.descriptors for f in detector.extract(tensors, on_device=True)]  # type: ignore[call-overload]
     pairs = [(a, b) for a in rows for b in rows[:8]]
@@ -179,15 +185,15 @@ def measure(arguments: argparse.Namespace) -> tuple[object, Figure]:
     bytes_per_ms = 2 * square.nbytes / milliseconds(square.clone)
     adds_per_ms = side**3 / milliseconds(lambda: square @ square)
     times, table = {}, {}
-    for name, make in CASES.items():
-        case = make(engine, batch, keypoints)
+    for (kernel, make), count in itertools.product(CASES.items(), (1, batch)):
+        name, case = f"{kernel}, {count}", make(engine, count, keypoints)
         times[name] = timed({OURS: case.kernel, TWIN: case.twin})
         floor = max(case.bytes_moved / bytes_per_ms, case.multiply_adds / adds_per_ms)
         table[name] = {key: cell(times[name], key, OURS) for key in times[name]} | {
             "Floor": f"{floor:.3g}",
             "Ours over the floor": f"{median(times[name][OURS]) / floor:.1f}x",
         }
-    print_table(f"Milliseconds for a batch of {batch}", table)
+    print_table("Kernel and batch size, ms", table)
     return {"single": single, "rates": rates, "kernels": table}, time_chart(times)
 
 

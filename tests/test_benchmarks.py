@@ -146,7 +146,7 @@ def test_the_other_benchmarks_run(run, monkeypatch):
     assert run("verification pairs").keys() == {"set", "Mean"}
     assert run("panoramas scenes --rounds 1")["one"]["Frames, cvlearnedkp"] == "2 of 2"
     monkeypatch.setattr(engine, "_cuda_engine", lambda name: TorchEngine("cpu"))
-    assert len(run("gpu --batch 2 --rounds 1 --keypoints 64")["kernels"]) == 3
+    assert len(run("gpu --batch 2 --rounds 1 --keypoints 64")["kernels"]) == 6
 
 
 def test_sosnets_patches_turn_with_their_keypoints(image):
