@@ -232,7 +232,8 @@ def test_blank_photos_do_not_break_training(train, tmp_path, name):
 
 
 def test_a_resumed_run_equals_an_unbroken_one(train, monkeypatch, capsys):
-    whole = train("whole", "--steps", "4")
+    run = "--steps", "4", "--threads", "2"  # The worker then starts after OpenCV's threads have.
+    whole = train("whole", *run)
     monkeypatch.setattr(loop, "CHECKPOINT_STEPS", 2)
     step, steps = Optimizer.step, []
 
@@ -243,12 +244,12 @@ def test_a_resumed_run_equals_an_unbroken_one(train, monkeypatch, capsys):
 
     monkeypatch.setattr(Optimizer, "step", interrupted)
     with pytest.raises(SystemExit, match="resumes"):
-        train("broken", "--steps", "4")
+        train("broken", *run)
     with pytest.raises(SystemExit, match="other seed"):
-        train("broken", "--steps", "4", "--seed", "1")
+        train("broken", *run, "--seed", "1")
     with pytest.raises(SystemExit, match="other weights"):
-        train("broken", "--steps", "4", "--weight", "spread=1")
-    assert train("broken", "--steps", "4", "--workers", "1").read_bytes() == whole.read_bytes()
+        train("broken", *run, "--weight", "spread=1")
+    assert train("broken", *run, "--workers", "1").read_bytes() == whole.read_bytes()
     assert "resuming from step 2" in capsys.readouterr().out
 
 

@@ -71,6 +71,8 @@ def train(
         num_workers=workers,
         pin_memory=next(recipe.parameters()).is_cuda,
         worker_init_fn=_use_one_thread,
+        # A forked worker would wait for ever on OpenCV's threads, which it does not inherit.
+        multiprocessing_context="spawn" if workers else None,
     )
     progress = tqdm(steps, "training", schedule.steps, initial=done, unit="step", disable=None)
     for step, pairs in zip(progress, batches, strict=True):
