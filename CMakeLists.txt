@@ -19,7 +19,8 @@ if(CVLEARNEDKP_STRICT)
   add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Werror>)
 endif()
 
-file(GLOB core_sources CONFIGURE_DEPENDS csrc/*.cpp csrc/bindings/*.cpp csrc/cuda/serial.cpp)
+file(GLOB core_sources CONFIGURE_DEPENDS csrc/*.cpp csrc/cuda/serial.cpp)
+file(GLOB binding_sources CONFIGURE_DEPENDS csrc/bindings/*.cpp)
 file(GLOB vector_sources CONFIGURE_DEPENDS csrc/vector/*.cpp)
 
 if(NOT CVLEARNEDKP_CUDA STREQUAL "OFF")
@@ -54,8 +55,12 @@ else()
 endif()
 
 # NO_EXTRAS turns off link-time optimisation, which could mix the instruction sets.
-pybind11_add_module(_kernels NO_EXTRAS ${core_sources})
+pybind11_add_module(_kernels NO_EXTRAS ${core_sources} ${binding_sources})
 target_link_libraries(_kernels PRIVATE Threads::Threads)
+
+# pybind11's templates take longer to compile than the kernels, so the bindings share one copy.
+set_target_properties(_kernels PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+set_source_files_properties(${binding_sources} PROPERTIES UNITY_GROUP bindings)
 
 # Compiles csrc/vector/ once more, for one value of cvlearnedkp::Isa.
 function(add_instruction_set isa)
