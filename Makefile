@@ -1,16 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/pip install --quiet
+# Few of the installed modules are ever imported, so compiling them all would waste a minute.
+PIP := $(BIN)/pip install --quiet --no-compile
 NATIVE_SOURCES := $(shell find csrc -type f)
 
-.PHONY: demo test lint format install-check sanitize arm-check gpu-check clean
+.PHONY: demo test test-opencv5 test-opencv4 lint format install-check sanitize arm-check gpu-check clean
 
 demo: .venv/built
 	$(BIN)/python examples/demo.py matches.png
 
 # Every test on OpenCV 5, then those that use OpenCV's interfaces again on OpenCV 4.
-test: .venv/built .venv/tools
+test: test-opencv5 test-opencv4
+
+test-opencv5: .venv/built .venv/tools
 	$(BIN)/python -m pytest -q
+
+test-opencv4: .venv/built .venv/tools
 	PYTHONPATH=$(CURDIR)/.venv/opencv4 $(BIN)/python -m pytest -q \
 	  -k "not (_kernel or training or speed or cuda_engine or nothing_lost or processes or limits)"
 

@@ -129,7 +129,9 @@ def test_a_bad_list_of_pairs_is_named(run, tmp_path):
         pairs.load_sets(tmp_path)
 
 
-def test_speed_covers_every_interface_with_the_worst_ratio_first(run, tmp_path):
+def test_speed_covers_every_interface_with_the_worst_ratio_first(run, tmp_path, monkeypatch):
+    timed = timing.time_in_turns
+    monkeypatch.setattr(timing, "time_in_turns", lambda calls, rounds, warm_up: timed(calls, 1, 0))
     write_images(tmp_path, {"world.png": world()})
     results = run("speed world.png --rivals --megapixels 0.4 --seconds 0 --only ^(?!.*colmap)")
     words = (
