@@ -1,4 +1,5 @@
 import itertools
+import re
 from dataclasses import replace
 
 import cv2
@@ -23,6 +24,7 @@ from training.export import export_model  # noqa: E402
 from training.optimizer import Optimizer  # noqa: E402
 from training.pairs import random_pairs  # noqa: E402
 from training.photos import load_photo  # noqa: E402
+from training.recipe import Recipe  # noqa: E402
 from training.recipes import RECIPES, quad  # noqa: E402
 from training.recipes.refining import RefiningRecipe  # noqa: E402
 from training.sampling import Sampling  # noqa: E402
@@ -232,7 +234,9 @@ def test_blank_photos_do_not_break_training(train, tmp_path, name):
 
 
 def test_a_resumed_run_equals_an_unbroken_one(train, monkeypatch, capsys):
-    run = "--steps", "4", "--threads", "2"  # The worker then starts after OpenCV's threads have.
+    monkeypatch.setattr(loop, "REPEAT_GAP", 1)
+    # With two threads, the worker starts after OpenCV's threads have.
+    run = "--steps", "4", "--threads", "2", "--repeats", "1"
     whole = train("whole", *run)
     monkeypatch.setattr(loop, "CHECKPOINT_STEPS", 2)
     step, steps = Optimizer.step, []
@@ -251,6 +255,36 @@ def test_a_resumed_run_equals_an_unbroken_one(train, monkeypatch, capsys):
         train("broken", *run, "--weight", "spread=1")
     assert train("broken", *run, "--workers", "1").read_bytes() == whole.read_bytes()
     assert "resuming from step 2" in capsys.readouterr().out
+
+
+def test_a_repeated_batch_is_made_once_and_returns_after_a_gap(train, monkeypatch):
+    made, used = [], []
+    make, forward = loop.Batches.__getitem__, Recipe.forward
+
+    def making(batches, batch):
+        made.append(make(batches, batch))
+        return made[-1]
+
+    def using(recipe, rng, pairs, progress):
+        used.extend(i for i, each in enumerate(made) if each.images.equal(pairs.images))
+        return forward(recipe, rng, pairs, progress)
+
+    monkeypatch.setattr(loop, "REPEAT_GAP", 2)
+    monkeypatch.setattr(loop.Batches, "__getitem__", making)
+    monkeypatch.setattr(Recipe, "forward", using)
+    train("m", "--steps", "8", "--repeats", "1", "--model", "rank-linear")
+    assert (used, len(made)) == ([0, 1, 2, 3, 1, 4, 3, 5], 6)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", sorted(RECIPES.keys() - {"cross-sensor", "siamese-easy"}))
+def test_a_run_on_a_gpu_has_the_losses_of_one_on_the_cpu(train, capsys, name):
+    summaries = []
+    for device in ("cpu", "cuda"):
+        train(device, "--model", name, "--steps", "6", "--rate", "1e-4", "--device", device)
+        summary = capsys.readouterr().out.partition("step 6/6:")[2].partition("found")[0]
+        summaries.append([float(each) for each in re.findall(r"-?\d+\.\d+", summary)])
+    assert summaries[0] and summaries[1] == pytest.approx(summaries[0], rel=0.1, abs=0.05)
 
 
 def test_training_with_a_teacher_lowers_its_loss(train, tmp_path, monkeypatch, capsys):
@@ -298,6 +332,7 @@ def test_warps_invert_and_know_their_rotation(seed):
     ("arguments", "cause"),
     [
         (["--steps", "0"], "at least 1"),
+        (["--repeats", "8"], "--repeats must be at most 7"),
         (["--teacher", "gone.pth"], "gone.pth"),
         (["--teacher", __file__], "ALIKED"),
     ],

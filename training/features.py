@@ -25,6 +25,8 @@ from .recipes.refining import RefiningRecipe
 from .teacher import Teacher
 from .warm_start import CALIBRATION_PAIRS, calibrate, load_weights
 
+MOST_REPEATS = 7  # Each keeps more batches on the device.
+
 
 def _named_weight(text: str) -> tuple[str, float]:
     name, _, value = text.partition("=")
@@ -64,6 +66,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--seed", type=int, default=0, help="fixes the first weights and every pair")
     add_machine_arguments(parser)
     add("--workers", type=int, default=0, help="processes that make pairs; use several on a GPU")
+    add("--repeats", type=int, default=0, help="further uses of each batch, if the workers lag")
     return parser
 
 
@@ -95,6 +98,7 @@ def run(arguments: argparse.Namespace) -> None:
         seed,
         refines,
         changed or None,
+        whole_number(arguments.repeats, "--repeats", 0, MOST_REPEATS) or None,
     )
     recipe.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     weights = None if arguments.teacher == "download" else Path(arguments.teacher)

@@ -1,6 +1,7 @@
 """The training loop: seeded steps, progress and resumable checkpoints."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from .sampling import Sampling
 
 CHECKPOINT_STEPS = 500
 WARM_UP_STEPS = 100
+REPEAT_GAP = 32  # New batches between two uses of one.
 
 
 @dataclass(frozen=True)
@@ -30,24 +32,54 @@ class Schedule:
     refines: str | None = None  # The identity of the model that the run starts from.
     # Those that the run sets. Never empty, since a checkpoint without the field compares as None.
     weights: dict[str, float] | None = None
+    repeats: int | None = None  # Further steps that each batch serves. Never 0, for that reason.
+
+    def batch_at(self, step: int) -> int:
+        """A batch returns only after many others, when the network has little memory of it."""
+        rounds, place = divmod(step, 1 + (self.repeats or 0))
+        return rounds + place * REPEAT_GAP
 
     def rate_at(self, step: int) -> float:
         return self.rate * min((step + 1) / WARM_UP_STEPS, 1, (1 - step / self.steps) / 0.8)
 
 
 class Batches(Dataset[Pairs]):
-    """A step's pairs depend on its number alone, so a resumed run repeats an unbroken one."""
+    """A batch's pairs depend on its number alone, so a resumed run repeats an unbroken one."""
 
     def __init__(self, photos: list[Path], schedule: Schedule, sampling: Sampling) -> None:
         self._photos, self._schedule, self._sampling = photos, schedule, sampling
 
-    def __getitem__(self, step: int) -> Pairs:
-        rng = np.random.default_rng([self._schedule.seed, step, 0])
+    def __getitem__(self, batch: int) -> Pairs:
+        rng = np.random.default_rng([self._schedule.seed, batch, 0])
         return random_pairs(rng, self._photos, self._sampling, self._schedule.pairs)
 
 
 def _use_one_thread(worker: int) -> None:
     cv2.setNumThreads(1)
+
+
+def _stream(
+    batches: Batches, order: list[int], workers: int, device: torch.device
+) -> Iterator[Pairs]:
+    """The batches of `order`. Each is made once, and stays on the device until its last use."""
+    uses, kept = Counter(order), {}
+    made = iter(
+        DataLoader(
+            batches,
+            batch_size=None,
+            sampler=list(uses),
+            num_workers=workers,
+            pin_memory=device.type == "cuda",
+            worker_init_fn=_use_one_thread,
+            # A forked worker would wait for ever on OpenCV's threads, which it does not inherit.
+            multiprocessing_context="spawn" if workers else None,
+        )
+    )
+    for batch in order:
+        if batch not in kept:
+            kept[batch] = next(made).to(device)
+        uses[batch] -= 1
+        yield kept[batch] if uses[batch] else kept.pop(batch)
 
 
 def train(
@@ -64,16 +96,8 @@ def train(
     saved = Checkpoint(checkpoint, settings, {"recipe": recipe, "optimizer": optimizer})
     done, recent = saved.step, []
     steps = range(done, schedule.steps)
-    batches = DataLoader(
-        Batches(photos, schedule, recipe.sampling),
-        batch_size=None,
-        sampler=steps,
-        num_workers=workers,
-        pin_memory=next(recipe.parameters()).is_cuda,
-        worker_init_fn=_use_one_thread,
-        # A forked worker would wait for ever on OpenCV's threads, which it does not inherit.
-        multiprocessing_context="spawn" if workers else None,
-    )
+    order, device = list(map(schedule.batch_at, steps)), next(recipe.parameters()).device
+    batches = _stream(Batches(photos, schedule, recipe.sampling), order, workers, device)
     progress = tqdm(steps, "training", schedule.steps, initial=done, unit="step", disable=None)
     for step, pairs in zip(progress, batches, strict=True):
         # Batches are small, so the last steps adapt to the fixed statistics that users will get.

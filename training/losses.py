@@ -17,11 +17,11 @@ def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
 
 
 def matching_loss(similarity: Tensor, ignored: Tensor, counted: Tensor, sharpness: float) -> Tensor:
-    """Two-way softmax over an (N, N) matrix of cosines whose diagonal holds the true pairs."""
+    """Two-way softmax over (..., N, N) matrices of cosines whose diagonals hold the true pairs."""
     logits = torch.add(ignored, similarity, alpha=sharpness)
     exponentials = logits.exp()
-    totals = exponentials.sum(0).log() + exponentials.sum(1).log()
-    return masked_mean(totals / 2 - logits.diagonal(), counted)
+    totals = exponentials.sum(-2).log() + exponentials.sum(-1).log()
+    return masked_mean(totals / 2 - logits.diagonal(0, -2, -1), counted)
 
 
 def near_miss_loss(near: Tensor, others: Tensor, sharpness: float) -> Tensor:
@@ -87,5 +87,5 @@ def ranking_hinge(gap_first: Tensor, gap_second: Tensor) -> Tensor:
 
 def mutual(similarity: Tensor) -> Tensor:
     """Whether each entry of the diagonal is the best of its row and of its column."""
-    best = torch.maximum(similarity.amax(0), similarity.amax(1))
-    return similarity.diagonal() >= best
+    best = torch.maximum(similarity.amax(-2), similarity.amax(-1))
+    return similarity.diagonal(0, -2, -1) >= best

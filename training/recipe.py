@@ -23,6 +23,9 @@ from .tracks import Tracks, follow
 Parts = dict[str, Tensor]
 
 MOST_WEIGHT = 1000
+# Rows compete within groups of up to this many pairs. That is about as many rows as an image has,
+# and it keeps the cost of a step in proportion to its pairs.
+MOST_RIVAL_PAIRS = 4
 
 
 @dataclass
@@ -90,12 +93,14 @@ class Batch:
 
     def descriptor_losses(self, rows: Tensor) -> tuple[Parts, Tensor]:
         """The losses of the tracks' two-block rows, and which tracks they match."""
-        first, second = rows.flatten(0, 1).chunk(2)
-        visible, sharpness = self.tracks.visible.flatten(), self.sampling.sharpness
-        ignored = self.tracks.confusable(self.sampling.same_place) * -40.0
+        count = len(self.tracks.visible)
+        together = max(pairs for pairs in range(1, MOST_RIVAL_PAIRS + 1) if count % pairs == 0)
+        first, second = rows.reshape(2, count // together, -1, rows.shape[-1])
+        visible, sharpness = self.tracks.visible.view(first.shape[:2]), self.sampling.sharpness
+        ignored = self.tracks.confusable(self.sampling.same_place, together) * -40.0
         split = SPEC.blocks[0]
-        context = first[:, :split] @ second[:, :split].T
-        similarity = torch.addmm(context, first[:, split:], second[:, split:].T)
+        context = first[..., :split] @ second[..., :split].mT
+        similarity = torch.baddbmm(context, first[..., split:], second[..., split:].mT)
         parts = {
             "descriptor": losses.matching_loss(similarity, ignored, visible, sharpness),
             # The pruning matcher shortlists by this block alone.

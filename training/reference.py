@@ -12,6 +12,8 @@ from torch import Tensor
 
 from cvlearnedkp.model_file import Sample
 
+from .transfer import like
+
 PEAK_RADIUS = 2
 BORDER = 4
 
@@ -73,12 +75,12 @@ def gather(
     `xy` is (B, N, 2); `angle` and `scale` are (B, N); `offsets`, (B, N, samples, 2), moves each
     sample within the keypoint's frame. Maps are zero beyond their edges.
     """
-    table = xy.new_tensor(samples)
+    table = like(xy, samples)
     local = table[:, 1:3] if offsets is None else table[:, 1:3] + offsets
     frame = torch.polar(torch.ones_like(angle) if scale is None else scale, angle)
     turned = torch.view_as_complex(local.contiguous()) * frame[..., None]
     places = xy[:, :, None] + torch.view_as_real(turned)
-    frequency = xy.new_tensor(frequencies)
+    frequency = like(xy, frequencies)
     steer = torch.polar(xy.new_ones(()), -angle[..., None, None] * frequency)
     spin = torch.polar(xy.new_ones(()), -table[:, 3:4] * frequency)
 
@@ -90,7 +92,7 @@ def gather(
         if margin:
             source = F.avg_pool2d(F.pad(source, [2 * margin] * 4), pool, stride=1)
         cells = (places[:, :, start:stop] + 0.5) / strides[index] + margin
-        grid = 2 * cells / xy.new_tensor(source.shape[:1:-1]) - 1
+        grid = 2 * cells / like(xy, source.shape[:1:-1]) - 1
         values = F.grid_sample(source, grid, align_corners=False).permute(0, 2, 3, 1)
         pairs = torch.view_as_complex(values.contiguous().unflatten(-1, (-1, 2)))
         count = pairs.shape[-1]

@@ -9,6 +9,7 @@ from torch import Tensor
 from . import reference
 from .pairs import Pairs
 from .sampling import Sampling
+from .transfer import like
 from .warps import look_up
 
 OTHER_RANKS = 1000  # The other peaks are drawn from this many after the best.
@@ -33,19 +34,22 @@ class Tracks(NamedTuple):
         """In every first view, and then in every second."""
         return torch.cat([self.xy_first, self.xy_second])
 
-    def confusable(self, pixels: float) -> Tensor:
-        """Which tracks are no negatives for each other: close ones, and unseen ones."""
-        close = torch.block_diag(*(torch.cdist(self.xy_first, self.xy_first) < pixels))
-        return (close | ~self.visible.flatten()[:, None]).fill_diagonal_(False)
+    def confusable(self, pixels: float, pairs: int) -> Tensor:
+        """In each group of `pairs`, which tracks are no negatives for each other: close ones, and
+        unseen ones. The result is (groups, tracks, tracks)."""
+        close = (torch.cdist(self.xy_first, self.xy_first) < pixels).unflatten(0, (-1, pairs))
+        same_pair = torch.eye(pairs, dtype=torch.bool, device=close.device)
+        close = (close[:, :, :, None] & same_pair[:, None, :, None]).flatten(3).flatten(1, 2)
+        confusable = close | ~self.visible.view(len(close), -1, 1)
+        confusable.diagonal(0, 1, 2).fill_(False)
+        return confusable
 
 
 def follow(rng: np.random.Generator, sampling: Sampling, pairs: Pairs, scores: Tensor) -> Tracks:
     """`scores` are the maps of every first view, and then of every second."""
     count, best = len(pairs.images), sampling.best_peaks
     peaks = _best_peaks(scores.detach(), max(best + OTHER_RANKS, sampling.rival_peaks))
-    others = peaks.new_tensor(
-        best + rng.integers(OTHER_RANKS, size=(count, sampling.other_peaks, 1))
-    )
+    others = like(peaks, best + rng.integers(OTHER_RANKS, size=(count, sampling.other_peaks, 1)))
     chosen = torch.cat([peaks[count:, :best], peaks[count:].take_along_dim(others, 1)], 1)
     xy, score = reference.centroids(scores[count:], chosen)
     rival_xy, rival_score = reference.centroids(

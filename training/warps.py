@@ -62,14 +62,14 @@ class Warp(NamedTuple):
 
     def onto(self, other: "Warp") -> "Warp":
         """This warp with another view, which has no displacement, in the photo's place."""
-        return self._replace(homography=other.homography.inverse() @ self.homography)
+        return self._replace(homography=other._inverse() @ self.homography)
 
     def to_photo(self, xy: Tensor) -> Tensor:
         return _project(self.homography, xy + self._shift(xy.detach()))
 
     def to_view(self, photo_xy: Tensor, margin: float = 4) -> tuple[Tensor, Tensor]:
         """Where photo points appear, and which of them do."""
-        target = xy = _project(self.homography.inverse(), photo_xy)
+        target = xy = _project(self._inverse(), photo_xy)
         for _ in range(5):
             xy = target - self._shift(xy)
         # The iteration settles everywhere but on points that parallax hides.
@@ -87,6 +87,10 @@ class Warp(NamedTuple):
             for step in torch.eye(2, device=xy.device)
         )
         return torch.atan2(down[..., 0] - across[..., 1], across[..., 0] + down[..., 1])
+
+    def _inverse(self) -> Tensor:
+        # The checked form would wait for a GPU, and these matrices are never singular.
+        return torch.linalg.inv_ex(self.homography).inverse
 
     def _shift(self, xy: Tensor) -> Tensor | float:
         return 0 if self.displacement is None else look_up(self.displacement, xy)

@@ -13,6 +13,7 @@ from ..network import Dense, steered_network
 from ..pairs import by_view
 from ..recipe import Batch, Parts, Recipe
 from ..sampling import Sampling
+from ..transfer import like
 from ..warps import look_up
 
 WEIGHTS = {
@@ -100,7 +101,7 @@ def _beside(batch: Batch) -> Tensor:
         own = xy[:, :NEAR_MISSES]
         gaps = torch.cdist(own, peaks)
         gap, index = gaps.masked_fill(gaps < least, torch.inf).min(2, keepdim=True)
-        radius, angle = own.new_tensor(batch.rng.random((2, *own.shape[:2])))
+        radius, angle = like(own, batch.rng.random((2, *own.shape[:2])))
         shift = torch.polar(least + 1 + radius * (most - least - 2), angle * math.tau)
         nearest = peaks.take_along_dim(index, 1)
         places.append(torch.where(gap < most, nearest, own + torch.view_as_real(shift)))

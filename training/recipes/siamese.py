@@ -37,7 +37,8 @@ class SiameseRecipe(Recipe):
             return {"scale": self._scale_loss(batch)}, torch.zeros_like(tracks.found)
         rows = self.network.describe(batch.maps, tracks.xy, batch.angle, learn_offsets=False)
         first, second = rows.flatten(0, 1).chunk(2)
-        similarity = first @ second.T - 4 * tracks.confusable(self.sampling.same_place)
+        (confusable,) = tracks.confusable(self.sampling.same_place, len(tracks.visible))
+        similarity = first @ second.T - 4 * confusable
         distance = (2 - 2 * similarity).clamp(min=1e-4).sqrt()
         others = distance + 9 * torch.eye(len(distance), device=distance.device)
         # As on the slides there are two negatives for each positive: one from either side.
