@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(file < .python-version)
 BIN := .venv/bin
 # Few of the installed modules are ever imported, so compiling them all would waste a minute.
 PIP := $(BIN)/pip install --quiet --no-compile
@@ -45,9 +45,11 @@ arm-check: .venv/built
 # Offline, in the current environment. docs/cuda.md lists what it needs.
 KERNEL_TESTS := -m pytest -q -m gpu tests/test_centroid_kernel.py \
   tests/test_hypercolumn_kernel.py tests/test_pruning_kernel.py
+gpu-check: PYTHON = python3
 gpu-check:
 	CUDAARCHS=native SKBUILD_CMAKE_DEFINE=CVLEARNEDKP_CUDA=ON \
-	  $(PYTHON) -m pip install --quiet --no-index --no-deps --no-build-isolation --editable .
+	  $(PYTHON) -m pip install --quiet --no-index --no-deps --no-build-isolation \
+	  --ignore-requires-python --editable .
 	$(PYTHON) -c "import cvlearnedkp; cvlearnedkp.create_detector(device='cuda')"
 	$(PYTHON) $(KERNEL_TESTS) tests/test_cuda_engine.py
 	PYTORCH_NO_CUDA_MEMORY_CACHING=1 \

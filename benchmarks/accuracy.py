@@ -66,7 +66,7 @@ def score_set(method: Method, pairs: list[Pair], copies: int, label: str) -> dic
         aucs.append([auc_at_5(pair, xy_a[chosen], xy_b[chosen], shape) for chosen in kept])
         correct, strict = pair.correct(xy_a, xy_b), ratio < 0.75
         right = (correct & strict).sum()
-        counts.append([(correct & mutual).sum(), right, 100 * right / max(1, strict.sum())])
+        counts.append([(correct & mutual).sum(), right, 100 * right / max(1, int(strict.sum()))])
     by_ratio = np.mean(aucs, 0)
     names = "correct", "ratio test correct", "ratio test precision"
     means = dict(zip(names, np.mean(counts, 0).tolist(), strict=True))

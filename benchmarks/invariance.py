@@ -20,7 +20,7 @@ SIDE = 480
 # Views are drawn this many times too large and then reduced, as a sensor averages light.
 OVERSAMPLING = 4
 SHIFTS = [(0.25, 0), (0, 0.5), (0.75, 0.25), (1.5, 2.5), (2.25, 1.75)]
-Change = tuple[float, float, tuple[float, float]]  # Degrees, zoom and shift.
+type Change = tuple[float, float, tuple[float, float]]  # Degrees, zoom and shift.
 
 
 def view(photo: Array, change: Change) -> tuple[Array, Array]:

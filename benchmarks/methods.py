@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 import cvlearnedkp
 
 # Each method returns what its public call returns: KeyPoints or an array of xy, and rows.
-Method = Callable[[NDArray[Any]], tuple[Any, Any]]
+type Method = Callable[[NDArray[Any]], tuple[Any, Any]]
 
 OURS = "cvlearnedkp"
 LEARNED = ("XFeat", "CLIDD-N64", "CLIDD-L64", "ALIKED")

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from cvlearnedkp import InputError
 from cvlearnedkp.files import read_json
 
-Array = NDArray[Any]
+type Array = NDArray[Any]
 SHUFFLES = 3
 
 
@@ -76,7 +76,7 @@ class PosePair:
         return float(np.degrees(np.arccos(np.clip(min(cosines), -1, 1))))
 
 
-Pair = HomographyPair | PosePair
+type Pair = HomographyPair | PosePair
 
 
 def transfer(homography: Array, xy: Array) -> Array:

@@ -51,7 +51,7 @@ def detection(
 ) -> dict[str, float]:
     both = zip(found, truths, strict=True)
     right = sum((_assigned(_distances(f.xy, truth), alpha) >= 0).sum() for f, truth in both)
-    return _ratios(right, sum(len(f.xy) for f in found), sum(len(t.xy) for t in truths))
+    return _ratios(int(right), sum(len(f.xy) for f in found), sum(len(t.xy) for t in truths))
 
 
 def prediction(

@@ -22,7 +22,7 @@ from .report import print_table, run_benchmark
 
 BUDGETS = (300, 600, 1200, 2400, 3000)
 MEASURES = "Overlap at 40% error", "Within 3 px", "Matching score"
-Finder = Callable[[Array, int], Sequence[cv2.KeyPoint]]
+type Finder = Callable[[Array, int], Sequence[cv2.KeyPoint]]
 
 
 def random_keypoints(image: Array, count: int) -> list[cv2.KeyPoint]:

@@ -17,7 +17,7 @@ from cvlearnedkp import InputError, _kernels
 from cvlearnedkp.onnx_graph import onnxruntime
 from cvlearnedkp.threads import thread_count
 
-Table = Mapping[str, Mapping[str, object]]
+type Table = Mapping[str, Mapping[str, object]]
 
 
 def conditions() -> str:

@@ -22,7 +22,7 @@ from .report import bar_chart, print_table, run_benchmark
 
 WARPS_PER_SCENE = 3
 POINTS = 300  # For repeatability. With many more, chance alone would repeat most.
-Case = tuple[Array, Array, HomographyPair]
+type Case = tuple[Array, Array, HomographyPair]
 
 
 def cases(folder: Path) -> Iterator[Case]:

@@ -1,14 +1,14 @@
 """The compiled kernels. Arrays are C-contiguous; any other shape or type is a ValueError."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-_Floats = NDArray[np.float32]
-_Ints = NDArray[np.int32]
-_Grey = NDArray[np.uint8] | _Floats
+type _Floats = NDArray[np.float32]
+type _Ints = NDArray[np.int32]
+type _Grey = NDArray[np.uint8] | _Floats
 
 def supported_isas() -> list[str]:
     """The instruction sets that this CPU runs, the fastest last."""
@@ -59,8 +59,8 @@ class Queue:
 def cuda_problem() -> str:
     """Why this build cannot use a GPU here, or an empty string."""
 
-_Array = Any  # NumPy's on the CPU, or any on the GPU.
-_Detections = tuple[_Array, _Array, _Array, _Array]
+type _Array = Any  # NumPy's on the CPU, or any on the GPU.
+type _Detections = tuple[_Array, _Array, _Array, _Array]
 
 def find_centroids(
     scores: Sequence[_Array],
@@ -148,23 +148,23 @@ def find_within(
     More than `most` of them are an OverflowError.
     """
 
-_Object = TypeVar("_Object")
-
 def read_keypoints(type: type, keypoints: tuple[object, ...]) -> _Floats:
     """A row for each of these cv2.KeyPoint objects: x, y, size and angle."""
 
-def copy_keypoints(type: type[_Object], keypoints: tuple[object, ...]) -> tuple[_Object, ...]: ...
-def make_dmatches(
-    type: type[_Object], query: _Ints, train: _Ints, image: _Ints | None, distance: _Floats
-) -> tuple[_Object, ...]:
+def copy_keypoints[Object](
+    type: type[Object], keypoints: tuple[object, ...]
+) -> tuple[Object, ...]: ...
+def make_dmatches[Object](
+    type: type[Object], query: _Ints, train: _Ints, image: _Ints | None, distance: _Floats
+) -> tuple[Object, ...]:
     """An object of `type`, which is cv2.DMatch, for each entry."""
 
-def make_keypoints(type: type[_Object], table: _Floats) -> tuple[_Object, ...]:
+def make_keypoints[Object](type: type[Object], table: _Floats) -> tuple[Object, ...]:
     """An object of `type`, which is cv2.KeyPoint, for each row: x, y, size, angle and response."""
 
-def group_matches(
-    matches: tuple[_Object, ...], query: _Ints, queries: int, compact: bool
-) -> tuple[tuple[_Object, ...], ...]:
+def group_matches[Object](
+    matches: tuple[Object, ...], query: _Ints, queries: int, compact: bool
+) -> tuple[tuple[Object, ...], ...]:
     """A tuple for each query, from matches in its order. `compact` leaves out empty ones."""
 
 def verify_matches(

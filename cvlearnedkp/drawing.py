@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[Any]
+type Array = NDArray[Any]
 
 HEIGHT = 800  # At most.
 WIDEST = 1600  # Of either image.

@@ -14,8 +14,8 @@ from .integer_graph import IntegerGraph, Program
 from .threads import thread_count
 from .workspace import scratch
 
-Array = Any  # NumPy's or PyTorch's, as the engine has it.
-Shape = tuple[int, int]
+type Array = Any  # NumPy's or PyTorch's, as the engine has it.
+type Shape = tuple[int, int]
 
 ALIGNMENT = 16  # The dense network's largest stride.
 

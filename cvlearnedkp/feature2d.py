@@ -13,7 +13,7 @@ from .images import Grey, Image, as_grey, as_mask, is_absent
 from .keypoints import KeyPoints, copy_keypoints
 from .stand_in import StandIn
 
-Rows = NDArray[np.float32]
+type Rows = NDArray[np.float32]
 
 # SIFT's descriptors for no keypoints are None before OpenCV 5.1, and an empty array from then on.
 _EMPTY_IS_ARRAY = (cv2.getVersionMajor(), cv2.getVersionMinor()) >= (5, 1)

@@ -20,7 +20,7 @@ from .errors import InputError
 from .images import as_bgr
 from .limits import check_image_size
 
-Convert = Callable[[object], NDArray[np.uint8]]
+type Convert = Callable[[object], NDArray[np.uint8]]
 
 IMAGE_SUFFIXES = frozenset(
     [

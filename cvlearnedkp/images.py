@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from .errors import InputError
 from .limits import check_image_size
 
-Image = NDArray[Any] | cv2.UMat
-Grey = NDArray[np.uint8]
+type Image = NDArray[Any] | cv2.UMat
+type Grey = NDArray[np.uint8]
 
 
 def as_array(value: object, name: str) -> NDArray[Any]:

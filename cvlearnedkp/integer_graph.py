@@ -13,7 +13,7 @@ from .errors import InputError
 from .threads import thread_count
 from .workspace import scratch
 
-Floats = NDArray[np.float32]
+type Floats = NDArray[np.float32]
 
 
 class Layer(NamedTuple):

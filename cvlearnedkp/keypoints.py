@@ -11,8 +11,8 @@ from .errors import InputError
 from .features import Features
 from .limits import MAX_KEYPOINTS, check_count
 
-Floats = NDArray[np.float32]
-KeyPoints = tuple[cv2.KeyPoint, ...]
+type Floats = NDArray[np.float32]
+type KeyPoints = tuple[cv2.KeyPoint, ...]
 
 
 def to_keypoints(features: Features) -> KeyPoints:

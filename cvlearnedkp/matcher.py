@@ -18,8 +18,8 @@ from .neighbours import ORDERS, Mask, Neighbours, Rows, Search, as_rows, check_c
 from .settings import read_settings, write_settings
 from .stand_in import StandIn
 
-Matches = tuple[cv2.DMatch, ...]
-Masks = Sequence[Image | None] | None
+type Matches = tuple[cv2.DMatch, ...]
+type Masks = Sequence[Image | None] | None
 
 _UNSET: Any = object()  # None cannot mean "left out": it is also a blank image's descriptors.
 

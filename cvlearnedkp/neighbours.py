@@ -15,9 +15,9 @@ from .images import as_array
 from .limits import MAX_COLUMNS, MAX_KEYPOINTS, MAX_MATCHES, check_count
 from .threads import thread_count
 
-Rows = NDArray[Any]  # float32 or uint8
-Mask = NDArray[np.uint8] | None
-Pair = tuple[Rows, Rows, Mask]
+type Rows = NDArray[Any]  # float32 or uint8
+type Mask = NDArray[np.uint8] | None
+type Pair = tuple[Rows, Rows, Mask]
 
 ORDERS = ("coarse-to-fine", "fine-to-coarse")
 

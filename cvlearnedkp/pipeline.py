@@ -22,7 +22,7 @@ from .peaks import Request, best_peaks
 from .pyramid import dense_maps, first_keypoint_size, level_shapes
 from .threads import burst
 
-Floats = NDArray[np.float32]
+type Floats = NDArray[np.float32]
 
 FUSED_CHUNK = 32768
 

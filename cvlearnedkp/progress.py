@@ -1,19 +1,16 @@
 """Telling a caller how far a long task has come."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
-
-Item = TypeVar("Item")
 
 # Called with a stage's name, the steps done in it, and its number of steps.
-Progress = Callable[[str, int, int], None]
+type Progress = Callable[[str, int, int], None]
 
 
 def silent(stage: str, done: int, total: int) -> None:
     pass
 
 
-def reported(items: Sequence[Item], stage: str, progress: Progress) -> Iterator[Item]:
+def reported[Item](items: Sequence[Item], stage: str, progress: Progress) -> Iterator[Item]:
     for done, item in enumerate(items):
         progress(stage, done, len(items))
         yield item

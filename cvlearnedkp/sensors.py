@@ -36,7 +36,7 @@ def sensor_grey(image: object) -> Grey:
         _, nearest = cv2.distanceTransformWithLabels(
             holes.view(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
         )
-        values = measured[nearest - 1]
+        values = measured[np.asarray(nearest, np.int32) - 1]
     samples = measured[:: 1 + len(measured) // MOST_SAMPLES].astype(float)
     low, high = np.percentile(samples, [CLIPPED_PERCENT, 100 - CLIPPED_PERCENT], method="nearest")
     if low == high:

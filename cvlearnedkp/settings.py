@@ -13,7 +13,7 @@ from .arguments import whole_number
 from .errors import InputError
 from .files import replacing
 
-Value = int | float | str
+type Value = int | float | str
 FORMAT_VERSION = 1
 _FORMAT_KEY = "cvlearnedkpFormat"
 

@@ -5,14 +5,10 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
 
 import cv2
 
 from . import _kernels
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 MOST_THREADS = 16  # The stages are too short to feed more.
 
@@ -34,7 +30,7 @@ def burst() -> Iterator[None]:
         _kernels.end_burst()
 
 
-def map_in_order(
+def map_in_order[Item, Result](
     function: Callable[[Item], Result],
     items: Iterable[Item],
     executor: Executor | None = None,
@@ -42,7 +38,7 @@ def map_in_order(
 ) -> Iterator[Result]:
     """`map` on an executor, by default on threads, with at most `ahead` results outstanding.
 
-    `Executor.map` would take every item at once and hold every result until it is read.
+    `Executor.map` has `buffersize` for this, but a cluster's executor, such as Dask's, lacks it.
     """
     if executor is None:
         with ThreadPoolExecutor(thread_count()) as threads:

@@ -38,7 +38,8 @@ def test_threads_share_a_detector(detector, image):
 
 
 @pytest.mark.parametrize("model", ["fast", "rank"])
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
+@pytest.mark.filterwarnings("ignore:.*is multi-threaded, use of fork")
 def test_workers_after_use_in_the_parent(image, method, model):
     detector = create_detector(model=model)
     wanted = detector.extract([image])

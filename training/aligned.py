@@ -3,12 +3,9 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeVar
 
 from cvlearnedkp.errors import InputError
 from cvlearnedkp.files import list_images
-
-Scene = TypeVar("Scene")
 
 RUN = 6  # Scenes with neighbouring names are often of one place, so they are held out in runs.
 
@@ -32,6 +29,6 @@ def aligned_pairs(folder: Path) -> list[tuple[Path, Path]]:
     return pairs  # type: ignore[return-value]
 
 
-def held_out_scenes(scenes: Sequence[Scene]) -> list[Scene]:
+def held_out_scenes[Scene](scenes: Sequence[Scene]) -> list[Scene]:
     """Every third run of scenes."""
     return [scene for index, scene in enumerate(scenes) if index // RUN % 3 == 2]

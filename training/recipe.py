@@ -20,7 +20,7 @@ from .sampling import Sampling
 from .symmetry import Symmetry
 from .tracks import Tracks, follow
 
-Parts = dict[str, Tensor]
+type Parts = dict[str, Tensor]
 
 MOST_WEIGHT = 1000
 # Rows compete within groups of up to this many pairs. That is about as many rows as an image has,

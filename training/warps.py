@@ -12,7 +12,7 @@ from torch import Tensor
 
 from .sampling import Sampling
 
-Array = NDArray[Any]
+type Array = NDArray[Any]
 
 
 @cache

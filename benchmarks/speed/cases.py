@@ -11,8 +11,8 @@ import numpy as np
 
 from ..pairs import Array
 
-Call = Callable[[], object]
-Size = tuple[int, int]  # Width and height.
+type Call = Callable[[], object]
+type Size = tuple[int, int]  # Width and height.
 
 VGA, FULL_HD, NINE_MP, HUGE = (640, 480), (1920, 1080), (4000, 2250), (8000, 6000)
 
@@ -51,7 +51,7 @@ class Inputs:
         views = []
         for index in range(count):
             middle = width * (index + 1.5) / 2, height * 0.75
-            matrix = cv2.getRotationMatrix2D(middle, 3 * index - count, 1)
+            matrix = np.asarray(cv2.getRotationMatrix2D(middle, 3 * index - count, 1), float)
             matrix[:, 2] -= np.array([middle[0] - width / 2, height / 4])
             views.append(cv2.warpAffine(whole, matrix, size, flags=cv2.INTER_CUBIC))
         return views

@@ -28,7 +28,7 @@ from .extraction import CLUSTER_TASKS, Report, extract_all, image_names
 PAIRINGS = ("exhaustive", "sequential")
 BLOCK = 6  # A task matches up to this many images with as many others, and carries each once.
 
-Pair = tuple[int, int]  # COLMAP's image ids.
+type Pair = tuple[int, int]  # COLMAP's image ids.
 
 
 class _View(NamedTuple):

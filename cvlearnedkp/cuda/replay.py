@@ -7,8 +7,8 @@ from collections.abc import Callable, Hashable, Sequence
 import torch
 from torch import Tensor
 
-Work = Callable[..., list[Tensor]]
-Replay = Callable[[Sequence[Tensor]], list[Tensor]]
+type Work = Callable[..., list[Tensor]]
+type Replay = Callable[[Sequence[Tensor]], list[Tensor]]
 
 MOST_GRAPHS = 8  # Each holds all the memory that its work uses.
 MOST_REMEMBERED = 64

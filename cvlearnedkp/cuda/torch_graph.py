@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..errors import InputError
 
-Attributes = dict[str, Any]
+type Attributes = dict[str, Any]
 
 
 def _gemm(a: Attributes, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

@@ -23,7 +23,7 @@ class Camera(NamedTuple):
     R: Array
 
 
-Cameras = dict[int, Camera]  # By frame.
+type Cameras = dict[int, Camera]  # By frame.
 
 
 class Rig(Protocol):

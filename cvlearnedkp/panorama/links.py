@@ -12,8 +12,8 @@ from ..neighbours import Neighbours
 from ..threads import map_in_order
 from ..verified import Described, verified_matches
 
-Array = NDArray[Any]
-Motion = Literal["homography", "affine", "similarity"]
+type Array = NDArray[Any]
+type Motion = Literal["homography", "affine", "similarity"]
 
 LEAST_MATCHES = 6
 INLIER_PIXELS = 7.0  # Hand-held frames have parallax, which seams can hide.

@@ -17,7 +17,7 @@ from .links import Array, Link
 _compute_features = cv2.detail.computeImageFeatures2
 _PairwiseMatcher = cv2.detail.BestOf2NearestMatcher
 
-Size = tuple[int, int]  # Width and height.
+type Size = tuple[int, int]  # Width and height.
 
 
 def image_features(

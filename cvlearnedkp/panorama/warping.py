@@ -21,7 +21,7 @@ GRID_STEP = 9  # Canvas pixels. Odd, so that each node lies on a pixel.
 MARGIN = 2  # Nodes around a piece.
 MOST_NODES = 20_000_000
 
-Box = tuple[int, int, int, int]  # x, y, width and height.
+type Box = tuple[int, int, int, int]  # x, y, width and height.
 
 
 class CanvasError(Exception):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from ..errors import InputError
 from ..limits import MAX_BOXES, check_count
 
-Array = NDArray[Any]
+type Array = NDArray[Any]
 
 MARGIN = 0.06  # Of the box's longer side, kept around it because parts lie on its edges.
 MEAN_BGR = (104, 116, 124)  # Of ImageNet. It fills the rest of the square.

@@ -28,8 +28,8 @@ DEFAULT_THRESHOLD = 0.15
 # Without a box, the object is framed by its parts of this probability, if there are this many.
 SURE, LEAST_SURE_PARTS = 0.5, 3
 
-Point = Sequence[float]
-Parts = Mapping[str, Point] | Iterable[tuple[str, Point]]
+type Point = Sequence[float]
+type Parts = Mapping[str, Point] | Iterable[tuple[str, Point]]
 
 _shared_pipeline = functools.lru_cache(maxsize=2)(PartPipeline)
 

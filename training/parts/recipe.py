@@ -68,7 +68,7 @@ class PartRecipe:
         anchors = rng.choice(self._anchors, pairs)
         chosen = [*anchors, *(rng.choice(np.flatnonzero(self._pairable[a])) for a in anchors)]
         fixed, views = zip(
-            *(self._view(i, int(rng.integers(self._views))) for i in chosen), strict=True
+            *(self._view(int(i), int(rng.integers(self._views))) for i in chosen), strict=True
         )
         device = self._network.mean.device
         with fast_products(device):

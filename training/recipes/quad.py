@@ -17,7 +17,7 @@ from ..extrema import Extrema, filtered_cells
 from ..network import SCORE_CELL, Dense, steered_network
 from ..recipe import Batch, Parts, Recipe
 
-Form = Literal["linear", "nonlinear", "deep"]
+type Form = Literal["linear", "nonlinear", "deep"]
 
 PATCH = 17
 HIDDEN = 16
