@@ -2,6 +2,8 @@ PYTHON ?= python$(file < .python-version)
 BIN := .venv/bin
 # Few of the installed modules are ever imported, so compiling them all would waste a minute.
 PIP := $(BIN)/pip install --quiet --no-compile
+# Those that are must be cached, or each process spends seconds on compiling PyTorch again.
+unexport PYTHONDONTWRITEBYTECODE
 NATIVE_SOURCES := $(shell find csrc -type f)
 
 .PHONY: demo test test-opencv5 test-opencv4 lint format install-check sanitize arm-check gpu-check clean
