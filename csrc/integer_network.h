@@ -2,9 +2,11 @@
 // bands of rows, so its memory is that of a few rows.
 #pragma once
 
+#include <memory>
 #include <vector>
 
 #include "layers.h"
+#include "word_runs.h"
 
 namespace cvlearnedkp {
 
@@ -29,6 +31,7 @@ struct Layer {
   std::vector<int8_t> weights;  // (outputs, kernel, kernel * channels padded to whole words)
   std::vector<float> scale, bias, gain;
   std::vector<WeightWord> packed = {};  // The weights as LayerRows takes them.
+  std::shared_ptr<const WordRuns> runs = {};
 };
 
 struct ValueType {

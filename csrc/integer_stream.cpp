@@ -197,6 +197,7 @@ class Stream {
                              layer.kernel * run,
                              layer.stride * layer.channels,
                              layer.packed.data(),
+                             layer.runs->groups(),
                              layer.scale.data(),
                              layer.bias.data(),
                              layer.gain.data(),

@@ -12,9 +12,24 @@ constexpr int kOutputGroup = 16;  // Output channels whose weights are interleav
 constexpr int kWordBytes = 4;     // Input bytes that one product sums.
 constexpr int kMostWords = 2048;  // Of one window. Its sum then fits 32 bits.
 constexpr int kSignedZero = 128;  // The byte that stands for 0 where values can be negative.
+constexpr int kRunWords = 4;      // That AVX2 sums in 16 bits, as word_runs.h explains.
 
 struct alignas(64) WeightWord {
   int8_t lanes[kOutputGroup][kWordBytes];
+};
+
+// The values from which a run's sums stay within 16 bits.
+struct alignas(64) RunStart {
+  int16_t lanes[kOutputGroup][2];
+};
+
+// The words of a group of outputs: those of each run, and then the rest.
+struct GroupRuns {
+  const uint16_t* order;
+  const WeightWord* weights;  // In that order.
+  const RunStart* starts;
+  int runs;
+  int32_t correction[kOutputGroup];  // Minus the total of the starts.
 };
 
 // Each output is the sum of its products, times `scale`, plus `bias`, plus `gain` times the addend.
@@ -25,6 +40,7 @@ struct ConvolutionRow {
   int words;
   int64_t step;                      // Bytes from one pixel's window to the next.
   const WeightWord* weights;         // (groups, words)
+  const GroupRuns* groups;           // The same weights, for AVX2.
   const float *scale, *bias, *gain;  // Padded to whole groups.
   int outputs;
   const void* addend;  // Absent, or laid out as the target.

@@ -13,8 +13,11 @@ def plain(operation, source, scale=(), addend=-1):
 
 def product(rng, operation, source, inputs, outputs, kernel=1, stride=1, addend=-1):
     weights = np.zeros((outputs, kernel, -(-kernel * inputs // 4) * 4), np.int8)
-    weights[..., : kernel * inputs] = rng.integers(-64, 65, (outputs, kernel, kernel * inputs))
-    scale = np.full(outputs, 2.0 ** -round(np.log2(40 * kernel * inputs**0.5)))
+    # AVX2 sums words of small weights together, and the others one by one.
+    most = rng.choice([16, 40, 64], (kernel, weights.shape[2] // 4)).repeat(4, 1)
+    weights[...] = rng.integers(-most, most + 1, weights.shape)
+    weights[..., kernel * inputs :] = 0
+    scale = np.full(outputs, 2.0 ** -round(np.log2(25 * kernel * inputs**0.5)))
     factors = np.float32(
         [scale, rng.integers(90, size=outputs), 2.0 ** rng.integers(-2, 1, outputs)]
     )
@@ -97,6 +100,24 @@ def test_the_largest_products_do_not_saturate(isa):
     weights[1] = 2
     with pytest.raises(ValueError, match="AVX2"):
         _kernels.IntegerNetwork([4], layers, [2])
+
+
+@pytest.mark.parametrize("total", [256, 257, 258])
+@pytest.mark.parametrize("negative", [0, 0.5, 1])
+def test_words_that_share_a_16_bit_sum_do_not_overflow_it(isa, total, negative):
+    # Every eight weights that could share a sum have sizes that add up to `total`.
+    rng = np.random.default_rng(total)
+    sizes = rng.multinomial(total, [1 / 8] * 8, (21, 2)).reshape(21, 2, 4, 2)
+    signs = np.where(rng.random(sizes.shape) < negative, -1, 1)
+    weights = (sizes * signs).transpose(0, 2, 1, 3).reshape(21, 16)
+    layers = [
+        plain("quantize", 0, [1] * 16),
+        ("convolve", 1, -1, 16, 1, 1, np.int8(weights).ravel(), np.eye(3, 1, 0, "f").repeat(21, 1)),
+    ]
+    extremes = np.concatenate([weights > 0, weights < 0]) * 255
+    found = np.empty((42, 21), np.float32)
+    _kernels.IntegerNetwork([16], layers, [2]).run_rows([np.float32(extremes - 128)], [found], 1)
+    np.testing.assert_equal(found, extremes @ weights.T)
 
 
 def test_gathering_into_a_head_equals_the_two_steps(isa):

@@ -1,5 +1,6 @@
 #include "layers.h"
 #include "simd.h"
+#include "window_sums.h"
 
 namespace cvlearnedkp {
 namespace {
@@ -10,27 +11,6 @@ template <int vectors>
 constexpr int kTilePixels = kCompiledIsa != Isa::kAvx512 ? 4
                             : vectors == 4               ? 6
                                                          : 8;
-
-// To each lane, the four products of its unsigned bytes in `values` and signed ones in `weights`.
-CVLEARNEDKP_INLINE Ints add_products(Ints sums, Ints values, Ints weights) {
-#if defined(__AVX512VNNI__)
-  // With the intrinsic, GCC 12 copies every sum to another register and back.
-  asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(values), "v"(weights));
-  return sums;
-#elif defined(__AVX2__)
-  // The sum of two products must fit 16 bits, which IntegerNetwork checks of the weights.
-  const __m256i pairs = _mm256_maddubs_epi16(__m256i(values), __m256i(weights));
-  sums += Ints(_mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
-  asm("" : "+x"(sums));
-  return sums;
-#else
-  using Bits = uint32_t __attribute__((vector_size(sizeof(Ints))));
-  for (int bit = 0; bit < 32; bit += 8) {
-    sums += (values >> bit & 255) * (Ints(Bits(weights) << (24 - bit)) >> 24);
-  }
-  return sums;
-#endif
-}
 
 CVLEARNEDKP_INLINE Floats to_floats(Ints values) { return __builtin_convertvector(values, Floats); }
 
@@ -46,35 +26,13 @@ CVLEARNEDKP_INLINE Floats load_bytes(const uint8_t* source) {
 
 struct Tile {
   const ConvolutionRow& row;
+  const TileWords& words;
   int x, first;  // The first pixel and output channel.
 
   template <int vectors, int pixels>
-  __attribute__((noinline)) void compute() const {
-    const int words = row.words;
-    const int64_t step = row.step, *offsets = row.offsets;
-    const uint8_t* source = row.source + x * step;
-    const int8_t* weights[vectors];
-    for (int v = 0; v < vectors; ++v) {
-      const unsigned channel = first + v * kLanes;
-      weights[v] = reinterpret_cast<const int8_t*>(row.weights + channel / kOutputGroup * words) +
-                   channel % kOutputGroup * kWordBytes;
-    }
-    Ints sums[pixels][vectors] = {};
-    for (int64_t word = 0; word < words; ++word) {
-      Ints factors[vectors];
-      CVLEARNEDKP_UNROLL
-      for (int v = 0; v < vectors; ++v) {
-        factors[v] = load<Ints>(weights[v] + word * sizeof(WeightWord));
-      }
-      const uint8_t* values = source + offsets[word];
-      CVLEARNEDKP_UNROLL
-      for (int p = 0; p < pixels; ++p) {
-        const Ints repeated = Ints{} + load<int32_t>(values + p * step);
-        CVLEARNEDKP_UNROLL
-        for (int v = 0; v < vectors; ++v)
-          sums[p][v] = add_products(sums[p][v], repeated, factors[v]);
-      }
-    }
+  __attribute__((noinline, flatten)) void compute() const {
+    Ints sums[pixels][vectors];
+    Windows<vectors, pixels>(row, words, x).sum(sums);
     CVLEARNEDKP_UNROLL
     for (int v = 0; v < vectors; ++v) {
       Floats results[pixels];
@@ -116,20 +74,21 @@ struct Tile {
 };
 
 template <int vectors, int pixels = kTilePixels<vectors>>
-void convolve_channels(const ConvolutionRow& row, int first, int count) {
+void convolve_channels(const ConvolutionRow& row, const TileWords& words, int first, int count) {
   if constexpr (pixels > 1) {
-    if (count < pixels) return convolve_channels<vectors, (pixels > 4 ? 4 : 1)>(row, first, count);
+    if (count < pixels)
+      return convolve_channels<vectors, (pixels > 4 ? 4 : 1)>(row, words, first, count);
   }
   // The last tile overlaps the one before it.
   for (int x = 0; x < count; x += pixels) {
-    Tile{row, smaller(x, count - pixels), first}.compute<vectors, pixels>();
+    Tile{row, words, smaller(x, count - pixels), first}.compute<vectors, pixels>();
   }
 }
 
 template <int vectors = kMostVectors>
 void convolve_from(const ConvolutionRow& row, int first, int count) {
   for (; first + (vectors - 1) * kLanes < row.outputs; first += vectors * kLanes) {
-    convolve_channels<vectors>(row, first, count);
+    convolve_channels<vectors>(row, TileWords(row, first), first, count);
   }
   if constexpr (vectors > 1) convolve_from<vectors - 1>(row, first, count);
 }
