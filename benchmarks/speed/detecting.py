@@ -49,12 +49,8 @@ def sizes(inputs: Inputs) -> Iterator[Case]:
     for size, budget in itertools.product((VGA, FULL_HD), (200, 20_000, 0)):
         yield from _whole(inputs, size, budget, inputs.rivals if budget else [])
     yield from _whole(inputs, NINE_MP, 0, [])
-    if "avx512" in _kernels.supported_isas():
-        for size in VGA, FULL_HD:
-            for case in _whole(inputs, size, BUDGET, both_ways):
-                yield Case(
-                    f"{case.name}, ours held to AVX2", partial(_in_avx2, case.ours), case.rivals
-                )
+    for size in VGA, FULL_HD:
+        yield from _held_to_avx2(_whole(inputs, size, BUDGET, both_ways))
 
     images = [inputs.image((500 + 37 * step, 560 - 19 * step)) for step in range(9)]
     methods = {
@@ -62,6 +58,13 @@ def sizes(inputs: Inputs) -> Iterator[Case]:
     }
     calls = bound({name: partial(_each, method) for name, method in methods.items()}, images)
     yield Case("`detectAndCompute`, 9 images of changing size", calls.pop("fast"), calls)
+
+
+def _held_to_avx2(cases: Iterator[Case]) -> Iterator[Case]:
+    """None, unless this CPU has more to offer."""
+    if "avx512" in _kernels.supported_isas():
+        for case in cases:
+            yield Case(f"{case.name}, ours held to AVX2", partial(_in_avx2, case.ours), case.rivals)
 
 
 def _in_avx2(call: Call) -> None:
@@ -78,8 +81,11 @@ def models(inputs: Inputs) -> Iterator[Case]:
     for model, size in itertools.product(shipped_models(), (VGA, FULL_HD)):
         if model != "fast":
             yield from _whole(inputs, size, BUDGET, [], model=model)
-    for size in (64, 64), (321, 243), (1280, 960), NINE_MP:
+    others = (64, 64), (321, 243), (1280, 960), NINE_MP
+    for size in others:
         yield from _whole(inputs, size, BUDGET, [], model="accurate")
+    for size in VGA, FULL_HD, *others:
+        yield from _held_to_avx2(_whole(inputs, size, BUDGET, [], model="accurate"))
     image, parts = inputs.image(VGA), create_part_detector()
     methods = {name: create_method(name, BUDGET) for name in ("SIFT", "fast")}
     upright = partial(create_detector(BUDGET, upright=True).detectAndCompute, image)
