@@ -129,7 +129,7 @@ ValueType IntegerNetwork::add_convolution(Layer& layer, ValueType source) {
         "an addend does not fit its convolution");
   }
   layer.packed = interleaved(layer.weights, count, words);
-  layer.runs = std::make_shared<WordRuns>(layer.packed, words);
+  layer.runs = std::make_shared<WordRuns>();
   for (auto* factors : {&layer.scale, &layer.bias, &layer.gain}) {
     factors->resize(round_up(count, kOutputGroup));
   }

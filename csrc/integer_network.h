@@ -31,7 +31,7 @@ struct Layer {
   std::vector<int8_t> weights;  // (outputs, kernel, kernel * channels padded to whole words)
   std::vector<float> scale, bias, gain;
   std::vector<WeightWord> packed = {};  // The weights as LayerRows takes them.
-  std::shared_ptr<const WordRuns> runs = {};
+  std::shared_ptr<WordRuns> runs = {};
 };
 
 struct ValueType {

@@ -186,6 +186,7 @@ class Stream {
   void convolve(const Layer& layer, const Value& target, int y) const {
     const Value& source = values_[layer.source];
     const int run = divide_up(layer.kernel * layer.channels, kWordBytes);
+    const int words = layer.kernel * run;
     int64_t offsets[kMostWords];
     for (int row = 0; row < layer.kernel; ++row) {
       const int64_t start = source.row(first_read(layer, y) + row) - source.data;
@@ -194,10 +195,10 @@ class Stream {
     const bool to_bytes = layer.operation == Operation::kRectify;
     const ConvolutionRow row{source.data - padding(layer) * layer.channels,
                              offsets,
-                             layer.kernel * run,
+                             words,
                              layer.stride * layer.channels,
                              layer.packed.data(),
-                             layer.runs->groups(),
+                             isa == Isa::kAvx2 ? layer.runs->groups(layer.packed, words) : nullptr,
                              layer.scale.data(),
                              layer.bias.data(),
                              layer.gain.data(),

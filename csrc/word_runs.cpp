@@ -79,8 +79,16 @@ RunStart start_of(const WeightWord* run) {
 
 }  // namespace
 
-WordRuns::WordRuns(const std::vector<WeightWord>& weights, int words)
-    : order_(weights.size()), weights_(weights.size()), starts_(weights.size() / kRunWords) {
+const GroupRuns* WordRuns::groups(const std::vector<WeightWord>& weights, int words) {
+  std::call_once(found_, [&] { find(weights, words); });
+  return groups_.data();
+}
+
+void WordRuns::find(const std::vector<WeightWord>& weights, int words) {
+  order_.resize(weights.size());
+  weights_.resize(weights.size());
+  starts_.resize(weights.size() / kRunWords);
+  groups_.reserve(weights.size() / words);
   RunStart* start = starts_.data();
   for (size_t first = 0; first < weights.size(); first += words) {
     const int runs = order_words(&weights[first], words, &order_[first]);

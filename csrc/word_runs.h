@@ -5,6 +5,7 @@
 // the results are exact.
 #pragma once
 
+#include <mutex>
 #include <vector>
 
 #include "layers.h"
@@ -13,13 +14,14 @@ namespace cvlearnedkp {
 
 class WordRuns {
  public:
-  // `weights` is (groups, words).
-  WordRuns(const std::vector<WeightWord>& weights, int words);
-  WordRuns(const WordRuns&) = delete;  // The groups point into the other members.
-
-  const GroupRuns* groups() const { return groups_.data(); }
+  // `weights` is (groups, words), and the same in every call. The first call finds the runs, so
+  // other instruction sets spend no time or memory on them.
+  const GroupRuns* groups(const std::vector<WeightWord>& weights, int words);
 
  private:
+  void find(const std::vector<WeightWord>& weights, int words);
+
+  std::once_flag found_;
   std::vector<uint16_t> order_;
   std::vector<WeightWord> weights_;
   std::vector<RunStart> starts_;
