@@ -12,8 +12,12 @@ namespace {
 
 constexpr int kBandPixels = 16 << 10;  // The rings then fit the second-level cache.
 // Each thread streams a strip of its own, and repeats the rows around it that its layers read.
-// That costs less than sharing each layer, whose rows would move between the cores' caches.
 constexpr int kLeastStripRows = 64;
+// On a small image those would be much of the work, so the threads share each whole layer instead.
+// Larger layers would leave the caches.
+constexpr size_t kMostWholeBytes = 8 << 20;
+
+thread_local Workspace workspace;
 
 struct Value {
   int height, width;
@@ -78,12 +82,25 @@ class Stream {
       if (layer.addend >= 0) values_[layer.addend].keep_from(target.done);
       target.capacity = std::max(target.capacity, end - target.done);
     });
-    thread_local Workspace workspace;
     lay_out(workspace.take<uint8_t>(lay_out(nullptr)));
     sweep([&](const Layer& layer, Value& target, int end) {
       for (int y = target.done; y < end; ++y) compute(layer, target, y);
     });
     workspace.trim();
+  }
+
+  // Writes all the results, a layer at a time. Returns false at once if the image is too large.
+  bool run_whole(int threads) {
+    for (Value& value : values_) value.capacity = value.height;
+    const size_t bytes = lay_out(nullptr);
+    if (bytes > kMostWholeBytes) return false;
+    lay_out(workspace.take<uint8_t>(bytes));
+    const Value* target = &values_[network_.input_count];
+    for (const Layer& layer : network_.layers) {
+      parallel_for(target->height, 1, threads, [&](int y, int) { compute(layer, *target, y); });
+      ++target;
+    }
+    return true;
   }
 
  private:
@@ -223,9 +240,9 @@ void IntegerNetwork::run_image(const std::vector<const float*>& inputs,
   const int strips = clamped(height / kLeastStripRows, 1, std::max(threads, 1));
   const int rows = round_up(divide_up(height, strips), alignment);
   with_isa([&](auto isa) {
-    parallel_for(height, rows, threads, [&](int top, int bottom) {
-      Stream<isa()>(*this, inputs, results, 0, height, width).run(top, bottom);
-    });
+    const auto stream = [&] { return Stream<isa()>(*this, inputs, results, 0, height, width); };
+    if (threads > 1 && stream().run_whole(threads)) return;
+    parallel_for(height, rows, threads, [&](int top, int bottom) { stream().run(top, bottom); });
   });
 }
 

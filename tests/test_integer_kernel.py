@@ -61,8 +61,9 @@ def run_image(network, image, threads):
     return maps
 
 
-@pytest.mark.parametrize("shape", [(8, 8), (24, 56), (328, 104), (136, 2104)])
-def test_images_equal_the_reference_whatever_their_strips(isa, shape):
+# Threads share the layers of all but the last, which is large enough to go in strips.
+@pytest.mark.parametrize("shape", [(8, 8), (24, 56), (328, 104), (328, 2104)])
+def test_images_equal_the_reference_whatever_their_threads(isa, shape):
     rng = np.random.default_rng(shape)
     layers, image = dense_layers(rng), rng.normal(0, 2, shape).astype(np.float32)
     image[0, :2] = np.inf, -np.inf
