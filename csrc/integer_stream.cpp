@@ -11,13 +11,11 @@ namespace cvlearnedkp {
 namespace {
 
 constexpr int kBandPixels = 16 << 10;  // The rings then fit the second-level cache.
-// Each thread streams a strip of its own, and repeats the rows around it that its layers read.
-constexpr int kLeastStripRows = 64;
-// On a small image those would be much of the work, so the threads share each whole layer instead.
-// Larger layers would leave the caches.
-constexpr size_t kMostWholeBytes = 8 << 20;
-
-thread_local Workspace workspace;
+// Threads share out the rows of each layer, in bands so tall that few move between their caches.
+constexpr int kSharedBandPixels = 256 << 10;
+// On a larger image, each thread streams a strip of its own. It repeats the rows around the strip
+// that its layers read, but those are then a small share, and its rings stay in its own cache.
+constexpr int kMostSharedPixels = 2'200'000, kLeastStripRows = 64;
 
 struct Value {
   int height, width;
@@ -57,7 +55,7 @@ class Stream {
   // The arrays start `skipped` pixels further on.
   Stream(const IntegerNetwork& network, const std::vector<const float*>& inputs,
          const std::vector<float*>& results, int64_t skipped, int height, int width)
-      : network_(network), band_(round_up(divide_up(kBandPixels, width), network.alignment)) {
+      : network_(network) {
     values_.reserve(network.types.size());
     for (const ValueType& type : network.types) {
       const int down = height / type.reduction, across = width / type.reduction * type.spread;
@@ -74,7 +72,9 @@ class Stream {
   }
 
   // Writes the results for rows [top, bottom) of the inputs.
-  void run(int top, int bottom) {
+  void run(int top, int bottom, int threads = 1) {
+    const int pixels = threads > 1 ? kSharedBandPixels : kBandPixels;
+    band_ = round_up(divide_up(pixels, values_[0].width), network_.alignment);
     find_needed_rows(top, bottom);
     // A rehearsal finds how many rows each ring must hold.
     sweep([&](const Layer& layer, Value& target, int end) {
@@ -82,25 +82,13 @@ class Stream {
       if (layer.addend >= 0) values_[layer.addend].keep_from(target.done);
       target.capacity = std::max(target.capacity, end - target.done);
     });
+    thread_local Workspace workspace;
     lay_out(workspace.take<uint8_t>(lay_out(nullptr)));
     sweep([&](const Layer& layer, Value& target, int end) {
-      for (int y = target.done; y < end; ++y) compute(layer, target, y);
+      parallel_for(end - target.done, 1, threads,
+                   [&](int row, int) { compute(layer, target, target.done + row); });
     });
     workspace.trim();
-  }
-
-  // Writes all the results, a layer at a time. Returns false at once if the image is too large.
-  bool run_whole(int threads) {
-    for (Value& value : values_) value.capacity = value.height;
-    const size_t bytes = lay_out(nullptr);
-    if (bytes > kMostWholeBytes) return false;
-    lay_out(workspace.take<uint8_t>(bytes));
-    const Value* target = &values_[network_.input_count];
-    for (const Layer& layer : network_.layers) {
-      parallel_for(target->height, 1, threads, [&](int y, int) { compute(layer, *target, y); });
-      ++target;
-    }
-    return true;
   }
 
  private:
@@ -228,7 +216,7 @@ class Stream {
   }
 
   const IntegerNetwork& network_;
-  const int band_;
+  int band_ = 0;  // Rows of the inputs.
   std::vector<Value> values_;
 };
 
@@ -241,7 +229,7 @@ void IntegerNetwork::run_image(const std::vector<const float*>& inputs,
   const int rows = round_up(divide_up(height, strips), alignment);
   with_isa([&](auto isa) {
     const auto stream = [&] { return Stream<isa()>(*this, inputs, results, 0, height, width); };
-    if (threads > 1 && stream().run_whole(threads)) return;
+    if (int64_t{height} * width <= kMostSharedPixels) return stream().run(0, height, threads);
     parallel_for(height, rows, threads, [&](int top, int bottom) { stream().run(top, bottom); });
   });
 }
