@@ -1,5 +1,5 @@
 // A small network whose products are of bytes. It streams an image through all of its layers in
-// bands of rows, so its memory is that of a few rows.
+// bands of rows, so its memory is that of about one band.
 #pragma once
 
 #include <memory>

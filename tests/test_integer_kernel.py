@@ -61,7 +61,8 @@ def run_image(network, image, threads):
     return maps
 
 
-@pytest.mark.parametrize("shape", [(8, 8), (24, 56), (328, 104), (328, 2104)])
+# The last but one takes two shared bands, and the last is large enough for strips.
+@pytest.mark.parametrize("shape", [(8, 8), (24, 56), (328, 104), (136, 2104), (328, 6712)])
 def test_images_equal_the_reference_whatever_their_threads(isa, shape):
     rng = np.random.default_rng(shape)
     layers, image = dense_layers(rng), rng.normal(0, 2, shape).astype(np.float32)
@@ -71,16 +72,6 @@ def test_images_equal_the_reference_whatever_their_threads(isa, shape):
     for threads in (1, 2, 5):
         found = run_image(_kernels.IntegerNetwork([1], layers, [10, 11]), image, threads)
         np.testing.assert_equal(found, wanted)
-
-
-def test_an_image_large_enough_for_strips_equals_one_threads_result():
-    rng = np.random.default_rng(0)
-    network = _kernels.IntegerNetwork([1], dense_layers(rng), [10, 11])
-    image = rng.standard_normal((1096, 2104), np.float32)
-    wanted = run_image(network, image, 1)
-    assert all(each.std() > 5 for each in wanted)
-    for threads in (2, 5):
-        assert all(map(np.array_equal, run_image(network, image, threads), wanted))
 
 
 @pytest.mark.parametrize("count", [0, 1, 7, 48, 151])
