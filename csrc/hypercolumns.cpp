@@ -31,9 +31,13 @@ std::vector<int> spatial_order(const Frames& frames) {
 template <class Body>
 void for_blocks(const GatherJob& job, int threads, const Body& body) {
   const std::vector<int> order = spatial_order(job.frames);
+  // A few keypoints still make a block for each thread, in whole tiles of a layer's rows.
+  constexpr int kTileRows = 8, kLeastRows = 16;
+  const int share = round_up(divide_up<int>(order.size(), std::max(threads, 1)), kTileRows);
+  const int block = clamped(share, kLeastRows, kRowsPerBlock);
   with_isa([&](auto isa) {
     using Rows = HypercolumnRows<isa()>;
-    parallel_for(order.size(), kRowsPerBlock, threads, [&](int64_t begin, int64_t end) {
+    parallel_for(order.size(), block, threads, [&](int64_t begin, int64_t end) {
       std::vector<float> phase(4 * job.pattern.frequencies.size());
       std::vector<RunTaps> taps(job.pattern.runs.size());
       body(&order[begin], end - begin, [&](int keypoint, const Plane<float>* outputs, int row) {

@@ -159,8 +159,13 @@ def make_dmatches[Object](
 ) -> tuple[Object, ...]:
     """An object of `type`, which is cv2.DMatch, for each entry."""
 
-def make_keypoints[Object](type: type[Object], table: _Floats) -> tuple[Object, ...]:
-    """An object of `type`, which is cv2.KeyPoint, for each row: x, y, size, angle and response."""
+def make_keypoints[Object](
+    type: type[Object], xy: _Floats, size: _Floats, angle: _Floats, score: _Floats
+) -> tuple[Object, ...]:
+    """An object of `type`, which is cv2.KeyPoint, for each entry."""
+
+def to_sift_scale(unit_rows: _Floats, scaled: _Floats) -> None:
+    """Fill `scaled`, which may be `unit_rows`, with 360 x + 128, rounded and kept in 0 to 255."""
 
 def group_matches[Object](
     matches: tuple[Object, ...], query: _Ints, queries: int, compact: bool

@@ -112,7 +112,7 @@ class CpuEngine:
         kernel(*arguments, thread_count())
 
     def rows_in_use(self, counts: Array, capacity: int) -> int:
-        return int(counts.max())
+        return int(max(counts.tolist()))
 
     def run(self, key: Hashable, work: Callable[..., list[Array]], *inputs: Array) -> list[Array]:
         return work(*inputs)

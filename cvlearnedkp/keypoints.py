@@ -16,8 +16,8 @@ type KeyPoints = tuple[cv2.KeyPoint, ...]
 
 
 def to_keypoints(features: Features) -> KeyPoints:
-    table = np.column_stack([features.xy, features.size, features.angle, features.score])
-    return _kernels.make_keypoints(cv2.KeyPoint, table)
+    fields = features.xy, features.size, features.angle, features.score
+    return _kernels.make_keypoints(cv2.KeyPoint, *map(np.ascontiguousarray, fields))
 
 
 def copy_keypoints(keypoints: object) -> KeyPoints:
@@ -44,6 +44,7 @@ def keypoint_geometry(keypoints: Sequence[cv2.KeyPoint]) -> tuple[Floats, Floats
 
 def to_sift_scale(unit_rows: Floats, in_place: bool = False) -> Floats:
     """Whole numbers from 0 to 255, with distances on the scale of SIFT's."""
-    rows = np.multiply(unit_rows, np.float32(360), out=unit_rows if in_place else None)
-    rows += 128
-    return np.rint(rows, out=rows).clip(0, 255, out=rows)
+    source = np.ascontiguousarray(unit_rows, np.float32)
+    rows = source if in_place else np.empty_like(source)
+    _kernels.to_sift_scale(source, rows)
+    return rows

@@ -53,6 +53,8 @@ class Pipeline:
         )
         # Beside ONNX Runtime's threads, ours would only be in the way.
         self._burst = burst if isinstance(self._dense, IntegerGraph) else contextlib.nullcontext
+        # Hypercolumns that are never stored need no bound, and more keypoints share more cells.
+        self._fused = all(isinstance(h, IntegerGraph) for h in (self._offsets, self._descriptor))
         layout = spec.strides, self._dense.output_widths[1:], spec.frequencies
         try:
             self._compass = _kernels.Pattern(spec.orientation_samples, *layout)
@@ -183,15 +185,17 @@ class Pipeline:
         for frames in self._chunks(oriented):
             offsets = self._read(self._offsets, self._compass, levels, frames, keep="head")
             rows.append(self._read(self._descriptor, self._rings, levels, frames, offsets))
-        empty = self._zeros(self.engine.xp.float32, 0, self.width)
-        return rows[0] if len(rows) == 1 else self.engine.xp.concatenate([empty, *rows])
+        if len(rows) == 1:
+            return rows[0]
+        xp = self.engine.xp
+        return xp.concatenate([self._zeros(xp.float32, 0, self.width), *rows])
 
-    def _chunks(self, frames: _Frames) -> Iterator[_Frames]:
-        # Hypercolumns that are never stored need no bound, and more keypoints share more cells.
-        fused = all(isinstance(each, IntegerGraph) for each in (self._offsets, self._descriptor))
-        chunk = FUSED_CHUNK if fused else self.engine.chunk
-        for start in range(0, len(frames.xy), chunk):
-            yield _Frames._make(field[start : start + chunk] for field in frames)
+    def _chunks(self, frames: _Frames) -> list[_Frames]:
+        chunk = FUSED_CHUNK if self._fused else self.engine.chunk
+        starts = range(0, len(frames.xy), chunk)
+        if len(starts) == 1:
+            return [frames]
+        return [_Frames._make(field[at : at + chunk] for field in frames) for at in starts]
 
     def _read(
         self,

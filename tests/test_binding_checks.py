@@ -58,7 +58,11 @@ CALLS = {
         lambda *a: _kernels.verify_matches(*a, 1),
         [floats(2, 4), floats(2, 4), ints(0, 1), ints(1, 0)],
     ),
-    "keypoints": (lambda table: _kernels.make_keypoints(cv2.KeyPoint, table), [floats(2, 5)]),
+    "keypoints": (
+        lambda *a: _kernels.make_keypoints(cv2.KeyPoint, *a),
+        [floats(2, 2), floats(2), floats(2), floats(2)],
+    ),
+    "sift scale": (_kernels.to_sift_scale, [floats(2, 4), floats(2, 4)]),
     "dmatches": (
         lambda *a: _kernels.make_dmatches(cv2.DMatch, *a),
         [ints(0, 1), ints(0, 1), ints(0, 0), floats(2)],
@@ -100,8 +104,20 @@ def test_only_a_type_laid_out_as_dmatch_is_filled():
 
 
 def test_keypoints_hold_their_rows():
-    (k,) = _kernels.make_keypoints(cv2.KeyPoint, np.float32([[1, 2, 3, 4, 5]]))
+    (k,) = _kernels.make_keypoints(cv2.KeyPoint, np.float32([[1, 2]]), *np.float32([[3], [4], [5]]))
     assert (k.pt, k.size, k.angle, k.response, k.octave, k.class_id) == ((1, 2), 3, 4, 5, 0, -1)
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_rows_on_sifts_scale_equal_a_plain_reference(in_place):
+    rows = np.random.default_rng(0).uniform(-1, 1, (37, 13)).astype(np.float32)
+    # These two land half-way between whole numbers, and go to the even one.
+    rows[0, :2] = 1 / 16, -1 / 16
+    wanted = np.rint(rows * 360 + 128).clip(0, 255)
+    scaled = rows if in_place else np.empty_like(rows)
+    _kernels.to_sift_scale(rows, scaled)
+    np.testing.assert_array_equal(scaled, wanted)
+    assert scaled[0, :2].tolist() == [150, 106]
 
 
 @pytest.mark.parametrize("call", [_kernels.copy_keypoints, _kernels.read_keypoints])

@@ -23,12 +23,14 @@ def assert_same(found, wanted):
 @pytest.mark.parametrize("model", ["fast", "rank"])
 @pytest.mark.parametrize("count", [1, 3, 16])
 def test_thread_count_changes_nothing(image, set_threads, monkeypatch, model, count):
-    detector = create_detector(model=model)
-    wanted = detector.extract([image])
+    # The few keypoints of a small image are shared out in smaller blocks.
+    detector, images = create_detector(model=model), [image, image[100:180, 200:290]]
+    wanted = detector.extract(images)
+    assert 16 < len(wanted[1]) < 200
     monkeypatch.setattr(cv2, "getNumberOfCPUs", lambda: count)
     monkeypatch.setattr(os, "sched_getaffinity", lambda process: range(count))
     set_threads(count)
-    assert_same(detector.extract([image]), wanted)
+    assert_same(detector.extract(images), wanted)
 
 
 def test_threads_share_a_detector(detector, image):
@@ -121,4 +123,12 @@ def test_memory_levels_off_over_10000_calls_of_varying_size():
 def test_a_thread_keeps_a_bounded_amount_of_scratch():
     for index in range(40):
         workspace.scratch(f"buffer {index}", 3 << 20)
-    assert sum(each.nbytes for each in workspace._buffers.by_name.values()) <= 150e6
+    assert sum(each.nbytes for each, _ in workspace._buffers.by_name.values()) <= 150e6
+
+
+def test_scratch_has_the_shape_asked_for_and_reuses_its_memory():
+    shapes = (4, 6), (4, 6), (6, 4), (3,), (0,), (4, 6)
+    arrays = [workspace.scratch("reused", *shape) for shape in shapes]
+    assert tuple(each.shape for each in arrays) == shapes
+    assert all(np.shares_memory(each, arrays[0]) for each in arrays if each.size)
+    assert workspace.scratch("reused", 50, 6).shape == (50, 6)

@@ -1,7 +1,8 @@
-// cv2.DMatch and cv2.KeyPoint objects in bulk. Made one by one, they take longer than a search.
+// Results in OpenCV's forms, in bulk. Made one by one, its objects take longer than a search.
 #include <cstring>
 
 #include "arrays.h"
+#include "host_device.h"
 
 namespace cvlearnedkp::bindings {
 namespace {
@@ -68,11 +69,28 @@ py::tuple make_dmatches(const py::type& type, const py::array& query, const py::
   });
 }
 
-py::tuple make_keypoints(const py::type& type, const py::array& table) {
-  const auto rows = host_view<const float>(table, "table", {kAny, 5});
-  return make_objects(type, rows.shape[0], [&](int64_t i) {
-    const float* row = rows.data + 5 * i;
-    return KeyPoint{row[0], row[1], row[2], row[3], row[4], 0, -1};
+py::tuple make_keypoints(const py::type& type, const py::array& xy, const py::array& size,
+                         const py::array& angle, const py::array& score) {
+  const int64_t count = size.size();
+  const float* places = host_view<const float>(xy, "xy", {count, 2}).data;
+  const float* sizes = host_view<const float>(size, "size", {count}).data;
+  const float* angles = host_view<const float>(angle, "angle", {count}).data;
+  const float* scores = host_view<const float>(score, "score", {count}).data;
+  return make_objects(type, count, [&](int64_t i) {
+    return KeyPoint{places[2 * i], places[2 * i + 1], sizes[i], angles[i], scores[i], 0, -1};
+  });
+}
+
+void to_sift_scale(const py::array& unit_rows, const py::array& scaled) {
+  const auto source = host_view<const float>(unit_rows, "unit_rows", {kAny, kAny});
+  float* target = host_view<float>(scaled, "scaled", {source.shape[0], source.shape[1]}).data;
+  // Floats this large have no fraction, so the sum rounds. Unlike rint, it vectorises on any CPU.
+  constexpr float kWhole = 3 << 22;
+  const int64_t count = unit_rows.size();
+  without_gil([&] {
+    for (int64_t i = 0; i < count; ++i) {
+      target[i] = clamped<float>(source.data[i] * 360 + 128 + kWhole - kWhole, 0, 255);
+    }
   });
 }
 
@@ -123,7 +141,8 @@ py::tuple group_matches(const py::tuple& matches, const py::array& query, size_t
 
 void register_opencv_objects(py::module_& module) {
   module.def("group_matches", group_matches, "matches"_a, "query"_a, "queries"_a, "compact"_a);
-  module.def("make_keypoints", make_keypoints, "type"_a, "table"_a);
+  module.def("make_keypoints", make_keypoints, "type"_a, "xy"_a, "size"_a, "angle"_a, "score"_a);
+  module.def("to_sift_scale", to_sift_scale, "unit_rows"_a, "scaled"_a);
   module.def("copy_keypoints", copy_keypoints, "type"_a, "keypoints"_a);
   module.def("read_keypoints", read_keypoints, "type"_a, "keypoints"_a);
   module.def("make_dmatches", make_dmatches, "type"_a, "query"_a, "train"_a, "image"_a,
