@@ -25,6 +25,8 @@ class Described(NamedTuple):
 
     @staticmethod
     def of(features: Features) -> "Described":
+        if len(shape := np.shape(features.descriptors)) != 2:
+            raise InputError(f"descriptors must be a row for each keypoint, not of shape {shape}")
         frames = np.column_stack([features.xy, features.size, features.angle]).astype(np.float32)
         return Described(frames, to_sift_scale(features.descriptors).astype(np.uint8))
 

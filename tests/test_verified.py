@@ -6,7 +6,7 @@ import pytest
 from scenes import matched_points, photo, transfer, turned
 from skimage import data
 
-from cvlearnedkp import InputError, _kernels, match_features, match_images
+from cvlearnedkp import Features, InputError, _kernels, match_features, match_images
 
 
 def test_a_scene_with_depth_gives_more_matches_than_the_ratio_test(detector):
@@ -68,3 +68,10 @@ def test_errors_name_the_cause(image):
         match_images(image, image, detector=cv2.SIFT_create())
     with pytest.raises(InputError, match="extract"):
         match_features(image, image)
+
+
+@pytest.mark.parametrize("shape", [(2,), (1, 2, 128)])
+def test_descriptors_that_are_not_rows_are_refused(shape):
+    features = Features(np.ones((2, 2), np.float32), *np.ones((3, 2), np.float32), np.ones(shape))
+    with pytest.raises(InputError, match="a row for each keypoint"):
+        match_features(features, features)
