@@ -20,8 +20,11 @@ std::vector<int> spatial_order(const Frames& frames) {
     const int strip = clamped<float>(frames.xy[2 * i + 1] / kStripPixels, 0, kStrips - 1);
     return strip * kLevels + clamped(frames.place[i], 0, kLevels - 1);
   };
-  std::vector<int> buckets(frames.count), next(kLevels * kStrips + 1), order(frames.count);
-  for (int i = 0; i < frames.count; ++i) ++next[(buckets[i] = bucket(i)) + 1];
+  std::vector<int> buckets(frames.count), order(frames.count);
+  int last = 0;
+  for (int i = 0; i < frames.count; ++i) last = std::max(last, buckets[i] = bucket(i));
+  std::vector<int> next(last + 2);
+  for (int each : buckets) ++next[each + 1];
   std::partial_sum(next.begin(), next.end(), next.begin());
   for (int i = 0; i < frames.count; ++i) order[next[buckets[i]]++] = i;
   return order;
@@ -32,7 +35,7 @@ template <class Body>
 void for_blocks(const GatherJob& job, int threads, const Body& body) {
   const std::vector<int> order = spatial_order(job.frames);
   // A few keypoints still make a block for each thread, in whole tiles of a layer's rows.
-  constexpr int kTileRows = 8, kLeastRows = 16;
+  constexpr int kTileRows = 4, kLeastRows = 8;
   const int share = round_up(divide_up<int>(order.size(), std::max(threads, 1)), kTileRows);
   const int block = clamped(share, kLeastRows, kRowsPerBlock);
   with_isa([&](auto isa) {

@@ -48,16 +48,19 @@ class Pool {
     grow_to(helpers);
     work_ = &work;
     offer_ = ++round_ * kMostThreads + helpers;
-    if (sleeping_ > size_ - helpers) {
-      {
-        const std::lock_guard<std::mutex> lock(mutex_);
-      }
-      wake_.notify_all();
-    }
+    wake(helpers);
     work(0);
     offer_ = 0;
     // At most one piece of work remains, which is shorter than a sleep and a wake.
     watch([&] { return working_ == 0; }, [] { return false; });
+  }
+
+  void wake(int helpers) {
+    if (helpers < 1 || sleeping_ <= std::max(size_ - helpers, 0)) return;
+    {
+      const std::lock_guard<std::mutex> lock(mutex_);
+    }
+    wake_.notify_all();
   }
 
   std::atomic<int> bursts{0};
@@ -100,10 +103,9 @@ class Pool {
   std::mutex in_use_, mutex_;
   std::condition_variable wake_;
   const Work* work_ = nullptr;
-  int size_ = 0;
   uint64_t round_ = 0;
   std::atomic<uint64_t> offer_{0};  // The round and its number of helpers, or 0 for no work.
-  std::atomic<int> working_{0}, sleeping_{0};
+  std::atomic<int> size_{0}, working_{0}, sleeping_{0};
 };
 
 // Never destroyed, because its threads sleep in it until the process ends. A forked child has none
@@ -122,7 +124,11 @@ struct alignas(64) Share {
 
 }  // namespace
 
-void begin_burst() { ++pool->bursts; }
+void begin_burst(int threads) {
+  ++pool->bursts;
+  pool->wake(threads - 1);
+}
+
 void end_burst() { --pool->bursts; }
 
 void parallel_for(int64_t count, int64_t grain, int threads,

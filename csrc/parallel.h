@@ -13,7 +13,7 @@ void parallel_for(int64_t count, int64_t grain, int threads,
 
 // Between these, idle threads watch for the next parallel_for, because waking one takes longer
 // than most layers do. At any other time they sleep.
-void begin_burst();
+void begin_burst(int threads);
 void end_burst();
 
 }  // namespace cvlearnedkp

@@ -96,10 +96,11 @@ class Detector(Feature2D):
         )
 
     def _detect(self, grey: Grey, mask: Grey | None) -> KeyPoints:
-        return to_keypoints(self._pipeline.extract([grey], [mask], self._request(False))[0])
+        (features,) = self._pipeline.extract_prepared([grey], [mask], self._request(False))
+        return to_keypoints(features)
 
     def _detect_and_compute(self, grey: Grey, mask: Grey | None) -> tuple[KeyPoints, Rows]:
-        (features,) = self._pipeline.extract([grey], [mask], self._request())
+        (features,) = self._pipeline.extract_prepared([grey], [mask], self._request())
         return to_keypoints(features), to_sift_scale(features.descriptors, in_place=True)
 
     def _compute(self, grey: Grey, keypoints: KeyPoints) -> tuple[KeyPoints, Rows]:

@@ -78,7 +78,8 @@ class IntegerGraph:
 
     def of_hypercolumns(self, count: int, *gather: Any, keep: str = "") -> Floats:
         """The output for what the first arguments of `gather_hypercolumns` would gather."""
-        (rows,) = self._outputs(keep, [(count, *self.output_widths)])
+        shape = count, self.output_widths[0]
+        rows = scratch(keep, *shape) if keep else np.empty(shape, np.float32)
         _kernels.gather_into_head(*gather, self._network, rows, thread_count())  # type: ignore[call-arg]
         return rows
 

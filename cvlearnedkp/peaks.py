@@ -51,7 +51,8 @@ def best_peaks(
         found = [xp.zeros(sides, dtype=dtype, device=engine.device) for sides, dtype in layouts]
         rule = request.threshold, spec.scale_extrema
         engine.call(_kernels.find_centroids, levels, searched, shape, *rule, mask, found)
-        found[-1] += first
+        if first:
+            found[-1] += first
         return found
 
     if spec.scale_extrema or shapes[0][0] * shapes[0][1] <= MOST_PIXELS_AT_ONCE:

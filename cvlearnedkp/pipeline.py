@@ -52,7 +52,7 @@ class Pipeline:
             engine.network(model.graphs[name], model.programs.get(name)) for name in GRAPHS
         )
         # Beside ONNX Runtime's threads, ours would only be in the way.
-        self._burst = burst if isinstance(self._dense, IntegerGraph) else contextlib.nullcontext
+        self._burst = burst if isinstance(self._dense, IntegerGraph) else contextlib.nullcontext()
         # Hypercolumns that are never stored need no bound, and more keypoints share more cells.
         self._fused = all(isinstance(h, IntegerGraph) for h in (self._offsets, self._descriptor))
         layout = spec.strides, self._dense.output_widths[1:], spec.frequencies
@@ -77,15 +77,27 @@ class Pipeline:
         found: dict[int, Features] = {}
         for batch in self._batches(images, masks):
             greys, allowed = zip(*batch.values(), strict=True)
-            inputs = self.engine.upload([greys] if allowed[0] is None else [greys, allowed])
-            work = functools.partial(self._extract_batch, request)
-            with self._burst():
-                key = (self, request) if request.budget else None
-                outputs = self.engine.run(key, work, *inputs)
-            counts, *fields = self.engine.download(outputs) if download else outputs
-            for row, (index, count) in enumerate(zip(batch, counts.tolist(), strict=True)):
-                found[index] = Features(*(field[row, :count] for field in fields))
+            features = self.extract_prepared(greys, allowed, request, download)
+            found.update(zip(batch, features, strict=True))
         return [found[index] for index in range(len(images))]
+
+    def extract_prepared(
+        self,
+        greys: Sequence[Array],
+        masks: Sequence[Array | None],
+        request: Request,
+        download: bool = True,
+    ) -> list[Features]:
+        """As `extract`, for one batch of checked grey images. All or none of them have masks."""
+        with self._burst:
+            inputs = self.engine.upload([greys] if masks[0] is None else [greys, masks])
+            work = functools.partial(self._extract_batch, request)
+            outputs = self.engine.run((self, request) if request.budget else None, work, *inputs)
+        counts, *fields = self.engine.download(outputs) if download else outputs
+        return [
+            Features(*[field[row, :count] for field in fields])
+            for row, count in enumerate(counts.tolist())
+        ]
 
     def _batches(
         self, images: Sequence[object], masks: Sequence[object]
@@ -111,24 +123,21 @@ class Pipeline:
         check_count(rows, MAX_KEYPOINTS, "keypoints, which a lower nfeatures would thin,")
         # Adding zero copies, so that the results do not hold on to the unused capacity.
         xy, logit, level = xy[:, :rows] + 0, logit[:, :rows], level[:, :rows]
+        size = first_keypoint_size(shape, spec) * spec.pyramid_step**level
+        size, score = xp.asarray(size, dtype=xp.float32), 1 / (1 + xp.exp(-logit))
 
-        first = xp.arange(images, dtype=xp.int32, device=engine.device)[:, None] * len(shapes)
+        place = level
+        if images > 1:
+            first = xp.arange(images, dtype=xp.int32, device=engine.device) * len(shapes)
+            place = level + first[:, None]
         degrees = self._zeros(xp.float32, images * rows)
-        frames = _Frames((first + level).reshape(-1), xy.reshape(-1, 2), degrees, degrees + 1)
+        frames = _Frames(place.reshape(-1), xy.reshape(-1, 2), degrees, degrees + 1)
         if not request.upright:
             self._orient(levels, frames)
         width = self.width if request.describe else 0
         descriptors = self._describe(levels, frames) if width else self._zeros(xp.float32, 0)
-        size = first_keypoint_size(shape, spec) * spec.pyramid_step**level
-        score = 1 / (1 + xp.exp(-logit))
-        return [
-            counts,
-            xy,
-            xp.asarray(size, dtype=xp.float32),
-            degrees.reshape(images, rows),
-            score,
-            descriptors.reshape(images, rows, width),
-        ]
+        angle = degrees.reshape(images, rows)
+        return [counts, xy, size, angle, score, descriptors.reshape(images, rows, width)]
 
     def describe(self, grey: Array, xy: Floats, size: Floats, degrees: Floats) -> Floats:
         """Unit rows for any keypoints. Where `degrees` is NaN, the orientation is estimated."""
@@ -150,7 +159,7 @@ class Pipeline:
         frames = _Frames._make(field[0] for field in uploaded)
         levels = _Levels([], [])
         unknown = np.count_nonzero(~known)
-        with self._burst():
+        with self._burst:
             for _ in self._run_dense(batch, shapes[: used[-1] + 1], used, levels):
                 pass
             self._orient(levels, _Frames._make(field[:unknown] for field in frames))
@@ -177,13 +186,13 @@ class Pipeline:
     def _orient(self, levels: _Levels, upright: _Frames) -> None:
         """Replace the frames' zero angles with the estimated ones."""
         for frames in self._chunks(upright):
-            histograms = self._read(self._orientation, self._compass, levels, frames, keep="head")
+            histograms = self._read(self._orientation, self._compass, levels, frames, keep="angles")
             self.engine.call(_kernels.histogram_degrees, histograms, frames.degrees)
 
     def _describe(self, levels: _Levels, oriented: _Frames) -> Array:
         rows = []
         for frames in self._chunks(oriented):
-            offsets = self._read(self._offsets, self._compass, levels, frames, keep="head")
+            offsets = self._read(self._offsets, self._compass, levels, frames, keep="offsets")
             rows.append(self._read(self._descriptor, self._rings, levels, frames, offsets))
         if len(rows) == 1:
             return rows[0]
@@ -192,9 +201,9 @@ class Pipeline:
 
     def _chunks(self, frames: _Frames) -> list[_Frames]:
         chunk = FUSED_CHUNK if self._fused else self.engine.chunk
-        starts = range(0, len(frames.xy), chunk)
-        if len(starts) == 1:
+        if 0 < len(frames.xy) <= chunk:
             return [frames]
+        starts = range(0, len(frames.xy), chunk)
         return [_Frames._make(field[at : at + chunk] for field in frames) for at in starts]
 
     def _read(

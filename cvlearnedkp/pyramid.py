@@ -31,7 +31,8 @@ def first_keypoint_size(shape: Shape, spec: ModelSpec) -> float:
 
 
 def level_shapes(shape: Shape, spec: ModelSpec) -> list[Shape]:
-    height, width = (side * enlargement(shape, spec) for side in shape)
+    factor = enlargement(shape, spec)
+    height, width = shape[0] * factor, shape[1] * factor
     shapes = [(round(height), round(width))]
     while min(height, width) / spec.pyramid_step ** len(shapes) >= SMALLEST_SIDE:
         reduction = spec.pyramid_step ** len(shapes)

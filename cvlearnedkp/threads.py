@@ -1,10 +1,10 @@
 """How many threads the CPU path uses, and how work is spread over them."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import contextmanager
 
 import cv2
 
@@ -13,21 +13,30 @@ from . import _kernels
 MOST_THREADS = 16  # The stages are too short to feed more.
 
 
+class _Burst(threading.local):
+    """Keeps the kernels' threads awake through a run of short calls, and counts them once."""
+
+    threads = 0  # Of the burst that this thread is in.
+
+    def __enter__(self) -> None:
+        self.threads = thread_count()
+        _kernels.begin_burst(self.threads)
+
+    def __exit__(self, *exception: object) -> None:
+        self.threads = 0
+        _kernels.end_burst()
+
+
+burst = _Burst()
+
+
 def thread_count() -> int:
     """What `cv2.setNumThreads` asked for, within the CPUs that the process may use."""
+    if counted := burst.threads:
+        return counted
     # OpenCV counts the CPUs only once, and workers often pin themselves later.
     pinned = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else MOST_THREADS
     return max(1, min(cv2.getNumThreads(), cv2.getNumberOfCPUs(), pinned, MOST_THREADS))
-
-
-@contextmanager
-def burst() -> Iterator[None]:
-    """Keeps the kernels' threads awake through a run of short calls."""
-    _kernels.begin_burst()
-    try:
-        yield
-    finally:
-        _kernels.end_burst()
 
 
 def map_in_order[Item, Result](

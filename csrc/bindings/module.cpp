@@ -18,7 +18,7 @@ PYBIND11_MODULE(_kernels, module) {
   module.def("supported_isas", supported_isa_names);
   module.def("current_isa", [] { return supported_isa_names()[static_cast<int>(current_isa())]; });
   module.def("use_isa", use_isa, "name"_a);
-  module.def("begin_burst", begin_burst);
+  module.def("begin_burst", begin_burst, "threads"_a);
   module.def("end_burst", end_burst);
   register_queue(module);
   register_pyramid(module);
