@@ -7,7 +7,8 @@ from cvlearnedkp.model_file import Sample
 torch = pytest.importorskip("torch")
 from training import reference  # noqa: E402
 
-STRIDES, CHANNELS = (4, 8, 16), (16, 24, 40)
+# The kernel unrolls the first three widths.
+STRIDES, CHANNELS = (4, 8, 8, 16), (16, 24, 32, 40)
 ZOOMS = [(1, 1), (0.33, 0.25)]
 FREQUENCIES = [index % 9 for index in range(20)]
 
@@ -33,14 +34,14 @@ def test_equals_reference_inside_and_beyond_the_maps(call, count, shifted):
     rng = np.random.default_rng(count)
     samples = [
         Sample(source, *rng.uniform(-20, 20, 2), rng.uniform(0, 6), pool, int(rng.integers(2)))
-        for source in range(3)
+        for source in range(4)
         for pool in (1, 1, 3, 5)
     ] + [Sample(0, step, -step) for step in range(11)]
     levels = [random_level(rng, 96, 144), random_level(rng, 16, 48)]
     place = rng.integers(3 * 2, size=count, dtype=np.int32)
     xy, degrees, scale, offsets = (
         rng.uniform(low, high, (count, *shape)).astype(np.float32)
-        for low, high, shape in [(-30, 170, [2]), (-400, 400, []), (0.5, 2, []), (-4, 4, [46])]
+        for low, high, shape in [(-30, 170, [2]), (-400, 400, []), (0.5, 2, []), (-4, 4, [54])]
     )
     found = gather(call, samples, levels, place, xy, degrees, scale, offsets if shifted else None)
     assert [len(output) for output in found] == [count, count]

@@ -116,7 +116,9 @@ struct Reading {
   CVLEARNEDKP_INLINE void write(int pool) const {
     if (pool == 1 && map.channels == 16) return write_plain(16);
     if (pool == 1 && map.channels == 24) return write_plain(24);
+    if (pool == 1 && map.channels == 32) return write_plain(32);
     if (pool == 3 && map.channels == 24) return write_pooled(3, 24);
+    if (pool == 3 && map.channels == 32) return write_pooled(3, 32);
     pool == 1 ? write_plain(map.channels) : write_pooled(pool, map.channels);
   }
 };
