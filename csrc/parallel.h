@@ -12,7 +12,7 @@ void parallel_for(int64_t count, int64_t grain, int threads,
                   const std::function<void(int64_t, int64_t)>& body);
 
 // Between these, idle threads watch for the next parallel_for, because waking one takes longer
-// than most layers do. At any other time they sleep.
+// than most layers do. At any other time they sleep. The first starts to wake `threads` at once.
 void begin_burst(int threads);
 void end_burst();
 

@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 from children import run_python
 
-from cvlearnedkp import InputError, MultiScale, create_detector, create_matcher, workspace
+from cvlearnedkp import InputError, MultiScale, create_detector, create_matcher, pipeline, workspace
+from cvlearnedkp.threads import thread_count
 
 
 def assert_same(found, wanted):
@@ -31,6 +32,19 @@ def test_thread_count_changes_nothing(image, set_threads, monkeypatch, model, co
     monkeypatch.setattr(os, "sched_getaffinity", lambda process: range(count))
     set_threads(count)
     assert_same(detector.extract(images), wanted)
+
+
+def test_the_thread_count_is_taken_afresh_after_a_call_that_fails(
+    detector, image, set_threads, monkeypatch
+):
+    monkeypatch.setattr(cv2, "getNumberOfCPUs", lambda: 4)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda process: range(4))
+    monkeypatch.setattr(pipeline, "MAX_KEYPOINTS", 10)
+    set_threads(3)
+    with pytest.raises(InputError, match="over the limit"):
+        detector.extract(image)
+    set_threads(2)
+    assert thread_count() == 2
 
 
 def test_threads_share_a_detector(detector, image):
