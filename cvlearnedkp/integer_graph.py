@@ -51,6 +51,10 @@ class Program(NamedTuple):
         return Program(description["input_widths"], layers, description["outputs"])
 
 
+def _output(keep: str, index: int, *shape: int) -> Floats:
+    return scratch(f"{keep} output {index}", *shape) if keep else np.empty(shape, np.float32)
+
+
 class IntegerGraph:
     most_pixels = math.inf
 
@@ -67,25 +71,21 @@ class IntegerGraph:
     def __call__(self, *inputs: Floats, keep: str = "") -> list[Floats]:
         """Takes rows, or one image as (1, 1, height, width)."""
         if inputs[0].ndim == 2:
-            outputs = self._outputs(keep, [(len(inputs[0]), width) for width in self.output_widths])
+            count = len(inputs[0])
+            outputs = [_output(keep, i, count, width) for i, width in enumerate(self.output_widths)]
             self._network.run_rows(inputs, outputs, thread_count())
             return outputs
         ((image,),) = inputs[0]
         rows, columns = image.shape
-        maps = self._outputs(keep, [(rows // s, columns // s, c) for s, c in self._output_types])
+        maps = [
+            _output(keep, index, rows // stride, columns // stride, channels)
+            for index, (stride, channels) in enumerate(self._output_types)
+        ]
         self._network.run_image(image, maps, thread_count())
         return [each[None] for each in maps]
 
     def of_hypercolumns(self, count: int, *gather: Any, keep: str = "") -> Floats:
         """The output for what the first arguments of `gather_hypercolumns` would gather."""
-        shape = count, self.output_widths[0]
-        rows = scratch(keep, *shape) if keep else np.empty(shape, np.float32)
+        rows = _output(keep, 0, count, *self.output_widths)
         _kernels.gather_into_head(*gather, self._network, rows, thread_count())  # type: ignore[call-arg]
         return rows
-
-    @staticmethod
-    def _outputs(keep: str, shapes: Sequence[tuple[int, ...]]) -> list[Floats]:
-        return [
-            scratch(f"{keep} output {index}", *shape) if keep else np.empty(shape, np.float32)
-            for index, shape in enumerate(shapes)
-        ]

@@ -51,14 +51,14 @@ def best_peaks(
         found = [xp.zeros(sides, dtype=dtype, device=engine.device) for sides, dtype in layouts]
         rule = request.threshold, spec.scale_extrema
         engine.call(_kernels.find_centroids, levels, searched, shape, *rule, mask, found)
-        if first:
-            found[-1] += first
         return found
 
     if spec.scale_extrema or shapes[0][0] * shapes[0][1] <= MOST_PIXELS_AT_ONCE:
         return search(list(scores), 0)
     # Such an image is alone in its batch.
     by_level = [search([next(scores)], index) for index in range(len(shapes))]
+    for index, found in enumerate(by_level):
+        found[-1] += index  # Each search numbers its own levels from 0.
     counts = [int(found[0][0]) for found in by_level]
     xy, logit, level = (
         xp.concatenate([found[field][0, :n] for found, n in zip(by_level, counts, strict=True)])
