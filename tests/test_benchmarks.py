@@ -8,12 +8,13 @@ import cv2
 import numpy as np
 import pytest
 from scenes import photo, rotation, transfer, turned, view, world, write_images
+from skimage import data
 
 from cvlearnedkp import InputError, engine
 
 pytest.importorskip("torch")
 pytest.importorskip("poselib")
-from benchmarks import accuracy, pairs, regions, timing
+from benchmarks import accuracy, landmarks, pairs, regions, timing
 from benchmarks.methods import as_arrays
 from cvlearnedkp.cuda.torch_engine import TorchEngine
 
@@ -84,6 +85,41 @@ def test_accuracy(run):
     )
     aucs = [row["set"]["auc"] for row in results.values()]
     assert aucs[0] > 40 and min(aucs[1:3]) > 80 and aucs[3] < 10
+
+
+def test_a_distant_view_comes_with_its_exact_homography():
+    image = np.zeros((300, 400), np.float32)
+    image[100:130, 200:230] = 1
+    view, homography = landmarks.from_afar(np.random.default_rng(0), image, 2.7, 0 * image)
+    moments = cv2.moments(view)
+    centre = np.array([moments["m10"], moments["m01"]]) / moments["m00"]
+    assert centre == pytest.approx(transfer(homography, [214.5, 114.5])[0], abs=0.05)
+
+
+def test_landmark_pairs_keep_their_true_cameras(run, tmp_path):
+    others = {f"{name}.png": photo(name) for name in ("coins", "coffee", "chelsea")}
+    write_images(tmp_path, others)
+    photos, output = [tmp_path / name for name in others], tmp_path / "landmarks"
+    with pytest.raises(InputError, match="has the cameras"):
+        landmarks.write_sets(tmp_path / "pairs", photos, output)
+
+    write_images(
+        tmp_path / "stereo",
+        dict(zip(("a.png", "b.png"), data.stereo_motorcycle()[:2], strict=True)),
+    )
+    K = [[995, 0, 311], [0, 995, 255], [0, 0, 1]]
+    cameras = {"Ka": K, "Kb": K, "R": np.eye(3).tolist(), "t": [-1, 0, 0]}
+    (tmp_path / "stereo/pairs.json").write_text(
+        json.dumps([{"a": "a.png", "b": "b.png", **cameras}])
+    )
+    with pytest.raises(InputError, match="at least 3 photos"):
+        landmarks.write_sets(tmp_path / "stereo", photos[:2], output)
+    landmarks.write_sets(tmp_path / "stereo", photos, output)
+    with pytest.raises(InputError, match="exists"):
+        landmarks.write_sets(tmp_path / "stereo", photos, output)
+    results = run("accuracy landmarks --methods fast")["fast"]
+    assert results.keys() == landmarks.SETS.keys()
+    assert all(scores["ratio test precision"] > 80 for scores in results.values())
 
 
 def test_invariance(run, tmp_path):
