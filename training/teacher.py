@@ -1,6 +1,7 @@
 """ALIKED (Zhao et al., BSD-3) as a teacher: it learned from real 3-D scenes, which warps lack."""
 
 import hashlib
+import io
 import pickle
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from kornia.feature import ALIKED
 from numpy.typing import NDArray
 
 from cvlearnedkp.errors import InputError
+from cvlearnedkp.files import read_bytes
 
 VARIANT = "aliked-n16rot"
 PIXELS_PER_LABEL = 160
@@ -20,8 +22,9 @@ def load_aliked(weights: Path | None, keypoints: int) -> ALIKED:
     if weights is None:
         return ALIKED.from_pretrained(VARIANT, keypoints, detection_threshold=0.0)
     model = ALIKED(VARIANT, keypoints, detection_threshold=0.0)
+    saved = io.BytesIO(read_bytes(weights))
     try:
-        model.load_state_dict(torch.load(weights, map_location="cpu", weights_only=True))
+        model.load_state_dict(torch.load(saved, map_location="cpu", weights_only=True))
     except (RuntimeError, EOFError, pickle.UnpicklingError, LookupError, TypeError) as error:
         raise InputError(f"{weights} does not hold the weights of ALIKED's {VARIANT}") from error
     return model.eval()
