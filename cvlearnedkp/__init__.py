@@ -20,7 +20,7 @@ from .panorama.stitcher import FramesLeftOut, Stitcher, create_stitcher
 from .parts.detector import PartDetector, create_part_detector
 from .verified import match_features, match_images
 
-__version__ = "0.6.4"
+__version__ = "0.7.0"
 __all__ = [
     "Detector",
     "Features",

@@ -127,6 +127,14 @@ def test_keypoints_cover_more_of_a_photo_than_sifts(model):
     assert squares(create_detector(500, model=model)) > 1.4 * squares(cv2.SIFT_create(500))
 
 
+def test_accurate_keeps_the_keypoints_that_match_at_a_third_of_the_size():
+    second, truth = turned(photo("motorcycle"), 20, 1 / 3)
+    a, b = create_detector(500, model="accurate").extract([photo("motorcycle"), second])
+    matches = cv2.BFMatcher(crossCheck=True).match(a.descriptors, b.descriptors)
+    query, train = np.transpose([(match.queryIdx, match.trainIdx) for match in matches])
+    assert (np.linalg.norm(transfer(truth, a.xy[query]) - b.xy[train], axis=1) < 3).sum() > 54
+
+
 def test_accurate_does_not_favour_the_edges():
     xy = create_detector(model="accurate").extract(photo("gravel")).xy
     inset = np.minimum(xy, 511 - xy).min(1)

@@ -85,6 +85,7 @@ def test_the_exported_model_computes_what_was_trained(train, capsys, name, in_fl
 def test_refining_starts_from_what_the_model_computes(train, image, name, in_floats):
     path = train("m", "--model", name, "--refine", name, "--steps", "1", "--rate", "0")
     assert load_model(path).provenance["refines"] == load_model(name).identity
+    assert load_model(path).spec.level_penalties == load_model(name).spec.level_penalties
     recipe = RefiningRecipe(DESIGNS[name])
     warm_start.load_weights(recipe.network, load_model(name))
     photos = sorted((path.parent / "cache").iterdir())
