@@ -1,6 +1,5 @@
 """The learned rivals as kornia has them, run by PyTorch or by ONNX Runtime."""
 
-import io
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -12,10 +11,9 @@ from kornia.geometry.subpix import nms2d
 from torch import Tensor, nn
 
 from cvlearnedkp import InputError
-from cvlearnedkp.files import read_bytes
 from cvlearnedkp.onnx_graph import OnnxGraph
 from training.export import to_onnx
-from training.teacher import load_aliked
+from training.teacher import load_aliked, read_weights
 
 from .pairs import Array
 
@@ -41,8 +39,7 @@ def _load(name: str, keypoints: int, weights: Path | None) -> Any:
         if name == "XFeat"
         else (CLIDD(variant, keypoints), weights / f"clidd-{variant}.pth")
     )
-    saved = io.BytesIO(read_bytes(path))
-    model.net.load_state_dict(torch.load(saved, map_location="cpu", weights_only=True))
+    model.net.load_state_dict(read_weights(path))
     return model
 
 

@@ -4,6 +4,7 @@ import hashlib
 import io
 import pickle
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,14 +18,17 @@ VARIANT = "aliked-n16rot"
 PIXELS_PER_LABEL = 160
 
 
+def read_weights(path: Path) -> Any:
+    return torch.load(io.BytesIO(read_bytes(path)), map_location="cpu", weights_only=True)
+
+
 def load_aliked(weights: Path | None, keypoints: int) -> ALIKED:
     """ALIKED from a weight file, or from its authors' release when `weights` is None."""
     if weights is None:
         return ALIKED.from_pretrained(VARIANT, keypoints, detection_threshold=0.0)
     model = ALIKED(VARIANT, keypoints, detection_threshold=0.0)
-    saved = io.BytesIO(read_bytes(weights))
     try:
-        model.load_state_dict(torch.load(saved, map_location="cpu", weights_only=True))
+        model.load_state_dict(read_weights(weights))
     except (RuntimeError, EOFError, pickle.UnpicklingError, LookupError, TypeError) as error:
         raise InputError(f"{weights} does not hold the weights of ALIKED's {VARIANT}") from error
     return model.eval()
